@@ -1,0 +1,51 @@
+"""plantbench trains, cross-validates and scores plant-image models. Each command is a function here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from plantbench.analysis.emergence import kinetics
+    from plantbench.analysis.inspection import inspect
+    from plantbench.analysis.layout import pots, track
+    from plantbench.challenge.ranking import compare, leaderboard
+    from plantbench.challenge.submission import score, submit
+    from plantbench.errors import InputError, PlantbenchError
+    from plantbench.experiment.commands import freeze, prepare, run
+    from plantbench.experiment.demonstration import demo
+    from plantbench.experiment.onnx_export import export
+    from plantbench.experiment.prediction import predict
+    from plantbench.formats import read_dataset
+    from plantbench.reports.run_page import report
+    from plantbench.runs.folder import Run
+    from plantbench.simulate import simulate_timelapse, simulate_trays
+    from plantbench.tables.dataset import Reading
+
+# Imported when first used: torch alone takes seconds, and most commands never need it.
+_MODULES = {
+    "analysis.emergence": ["kinetics"],
+    "analysis.inspection": ["inspect"],
+    "analysis.layout": ["pots", "track"],
+    "challenge.ranking": ["compare", "leaderboard"],
+    "challenge.submission": ["score", "submit"],
+    "errors": ["InputError", "PlantbenchError"],
+    "experiment.commands": ["freeze", "prepare", "run"],
+    "experiment.demonstration": ["demo"],
+    "experiment.onnx_export": ["export"],
+    "experiment.prediction": ["predict"],
+    "formats": ["read_dataset"],
+    "reports.run_page": ["report"],
+    "runs.folder": ["Run"],
+    "simulate": ["simulate_timelapse", "simulate_trays"],
+    "tables.dataset": ["Reading"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"plantbench.{module}"), name)
+    raise AttributeError(f"module 'plantbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _MODULES.values() for name in names)

@@ -1,0 +1,59 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import plantbench
+from tests.tools import REPOSITORY, SMALL_DETECTOR, TINY
+
+settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["PLANTBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PYTHONPATH"] = str(REPOSITORY)  # commands started by the tests import tests.own_models
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def trays(tmp_path_factory):
+    return plantbench.simulate_trays(tmp_path_factory.mktemp("trays"), species=3, images=3, scale=0.1, plants=8)
+
+
+@pytest.fixture(scope="session")
+def timelapse(tmp_path_factory):
+    return plantbench.simulate_timelapse(tmp_path_factory.mktemp("lapse"), grid=(1, 5), minutes=420, pot_px=32)
+
+
+@pytest.fixture(scope="session")
+def recipes(trays, timelapse):
+    """The overrides of a short run of each task."""
+    shared = ["cv.folds=3", "trainer.max_steps=12"]
+    return {
+        "species": ["experiment=species", f"data.root={trays}", *TINY, *shared],
+        "detection": ["experiment=detection", f"data.root={trays}", *SMALL_DETECTOR, "data.plant_px=4", *shared],
+        "stages": ["experiment=stages", f"data.root={timelapse}", *TINY, *shared],
+    }
+
+
+@pytest.fixture(scope="session")
+def runs(recipes, tmp_path_factory):
+    """A finished run of each task, made when first asked for."""
+
+    class Runs(dict):
+        def __missing__(self, task):
+            self[task] = plantbench.run(*recipes[task], f"out={tmp_path_factory.mktemp(task)}")
+            return self[task]
+
+    return Runs()
+
+
+@pytest.fixture(params=["species", "detection", "stages"])
+def task(request):
+    return request.param

@@ -1,0 +1,72 @@
+"""Small datasets and short runs."""
+
+import contextlib
+import io
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from plantbench.cli import main
+from plantbench.tables.truth import Truth
+
+REPOSITORY = Path(__file__).parent.parent
+REAL = REPOSITORY.parent / "shared" / "data"
+needs_real_data = pytest.mark.skipif(not REAL.is_dir(), reason="the real data is not here")
+COMMAND = [sys.executable, "-m", "plantbench"]
+TINY = ["model._target_=tests.own_models.Tiny", "data.size=24", "threads=1"]
+SMALL_DETECTOR = ["model.name=test_resnet", "model.pretrained=false", "model.width=16", "data.size=96", "threads=1"]
+KOMATSUNA_STAGES = ["cotyledons", "one_leaf", "two_leaves", "three_leaves", "four_or_more"]
+
+
+@dataclass
+class Said:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def command(*arguments, status=0):
+    """Run `plantbench ...` in this process, and check its exit status."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as left:
+        main([str(argument) for argument in arguments])
+    assert (left.value.code or 0) == status, out.getvalue() + err.getvalue()
+    return Said(status, out.getvalue(), err.getvalue())
+
+
+def picture(path, size=(40, 30), color=None, **options):
+    """A noisy image, different for every path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    noise = np.random.default_rng(list(str(path)[-40:].encode())).integers(0, 80, (size[1], size[0], 3))
+    Image.fromarray((noise + (color or (60, 50, 40))).astype(np.uint8)).save(path, **options)
+    return path
+
+
+def class_folders(root, classes=("red", "green", "blue"), each=12):
+    for number, name in enumerate(classes):
+        for n in range(each):
+            picture(root / name / f"{number}_{n}.png", color=tuple(np.roll([170, 20, 20], number)))
+    return root
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+def truth_of(task, classes=None, **columns):
+    table = pd.DataFrame(columns)
+    table = table.assign(**{name: table["id"] for name in ("group", "image") if name not in table})
+    classes = classes or sorted(table["label"].dropna().unique())
+    return Truth(task, table.sort_values("id", kind="stable", ignore_index=True), list(classes))
