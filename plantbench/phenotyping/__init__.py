@@ -1,0 +1,1 @@
+"""Plant science on arrays and tables: tracking, pot grids, depth, stage decoding, counts, kinetics."""
