@@ -1,0 +1,74 @@
+"""A sheet with a row per image: `path`, `label`, and optionally `group`, `split` and columns of one's own."""
+
+import pandas as pd
+
+from plantbench.errors import InputError, listed
+from plantbench.formats.tree import Tree, Unreadable, part_named, stem
+from plantbench.tables.dataset import BOX, Dataset, Fault, Reading
+from plantbench.tables.sheets import SHEETS, MissingColumns, Names, Sheet
+
+_REQUIRED = {"path": ["image", "file", "filename", "file_name", "filepath"], "label": ["species", "class"]}
+_OPTIONAL = {"group": [], "split": ["part", "set", "subset"]}
+_OURS = {"id", "image", "file", "place", "width", "height", "digest", "fold", "given", "label", "depth", "time", *BOX}
+
+
+def spelled(names: Names, settings: Reading) -> Names:
+    """`names`, with the user's own spellings from `data.columns`."""
+    return {ours: [settings.columns[ours]] if ours in settings.columns else others for ours, others in names.items()}
+
+
+def sheets_with(tree: Tree, required: Names, optional: Names | None = None) -> list[Sheet]:
+    """The sheets at the top of the dataset that have these columns."""
+    found = []
+    for name in [name for name in tree.ending(*SHEETS) if "/" not in name]:
+        try:
+            found.append(tree.sheet(name, required, optional))
+        except MissingColumns:
+            if tree.entry:
+                raise
+    return found
+
+
+def rows_of(sheet: Sheet, used: set[str]) -> pd.DataFrame:
+    """Where each row stands, and the columns that are the user's own."""
+    own = sheet.cells[[column for column in sheet.cells if column not in used | _OURS]]
+    rows = own.mask(own == "").assign(file=sheet.name, place=[f"row {row}" for row in sheet.cells.index])
+    if "split" in sheet:
+        parts = sheet.cells["split"].map(part_named)
+        sheet.refuse(parts.isna(), "split", "is not train, valid or test.")
+        rows = rows.drop(columns="split").assign(given=parts)
+    return rows
+
+
+def located(tree: Tree, sheet: Sheet, column: str, faults: list[Fault]) -> pd.Series:
+    """The image that each cell names; empty, with a fault recorded, where there is none."""
+    images = {}
+    for row, mention in sheet.text(column).items():
+        try:
+            images[row] = tree.image_for(mention, sheet.name)
+        except Unreadable as error:
+            faults.append(Fault(sheet.name, error.cause, f"row {row}"))
+    return pd.Series(images, index=sheet.cells.index, dtype=object)
+
+
+def recognises(tree: Tree) -> bool:
+    named = any(stem(name).lower() == "labels" for name in tree.ending(*SHEETS) if "/" not in name)
+    return named or bool(sheets_with(tree, _REQUIRED))
+
+
+def read(tree: Tree, settings: Reading) -> Dataset:
+    required, optional = spelled(_REQUIRED, settings), spelled(_OPTIONAL, settings)
+    sheets = sheets_with(tree, required, optional)
+    if not sheets:
+        raise InputError(f"{tree.path}: no sheet has the columns path and label. Give the sheet itself as the dataset.")
+    parts = [part_named(stem(sheet.name)) for sheet in sheets]
+    if len(sheets) > 1 and not all(parts):
+        raise InputError(f"{tree.path}: {listed(s.name for s in sheets)} all list images. Give one as the dataset.")
+    faults: list[Fault] = []
+    tables = []
+    for sheet, part in zip(sheets, parts, strict=True):
+        rows = rows_of(sheet, {"path"}).assign(image=located(tree, sheet, "path", faults), label=sheet.text("label"))
+        if "group" in sheet:
+            rows["group"] = sheet.text("group")
+        tables.append(rows.assign(given=part) if len(sheets) > 1 else rows)
+    return Dataset(tree.root, "csv", pd.concat(tables, ignore_index=True).dropna(subset="image"), None, faults)
