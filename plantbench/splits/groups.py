@@ -1,0 +1,79 @@
+"""Dealing whole groups into parts. Chance comes from hashes of names, so no library's version can change a split."""
+
+import hashlib
+from collections import Counter, defaultdict
+
+import numpy as np
+import pandas as pd
+
+from plantbench.errors import InputError
+from plantbench.tables.truth import Truth
+
+
+class Groups:
+    def __init__(self, truth: Truth, seed: int) -> None:
+        self.seed = seed
+        self.of_sample, names = pd.factorize(truth.samples["group"], sort=True)
+        self.names: list[str] = names.tolist()
+        self.sizes: list[int] = np.bincount(self.of_sample).tolist()
+        table = truth.table
+        rows = pd.DataFrame({"group": names.get_indexer(table["group"]), "label": table["label"]})
+        rows["stratum"] = table["species"] if "species" in table else "" if truth.task == "stages" else table["label"]
+        counts = rows.fillna({"stratum": ""}).groupby(["group", "stratum"]).size().reset_index(name="count")
+        commonest = counts.sort_values(["group", "count"], ascending=[True, False]).drop_duplicates("group")
+        self.strata: list[str] = commonest["stratum"].tolist()
+        self.labels: list[list[str]] = [[] for _ in self.names]
+        pairs = rows[["group", "label"]].dropna().drop_duplicates()
+        for group, label in zip(pairs["group"].tolist(), pairs["label"].tolist(), strict=True):
+            self.labels[group].append(label)
+        self._chances: dict[str, list[float]] = {}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def _chance(self, purpose: str, name: str) -> float:
+        return int.from_bytes(hashlib.blake2b(f"{self.seed}|{purpose}|{name}".encode(), digest_size=6).digest()) / 2**48
+
+    def _chance_of_each(self, purpose: str) -> list[float]:
+        if purpose not in self._chances:
+            self._chances[purpose] = [self._chance(purpose, name) for name in self.names]
+        return self._chances[purpose]
+
+    def deal(self, folds: int) -> np.ndarray:
+        """Each sample's fold. Large groups go first, each to the fold with the least of its stratum, then of all."""
+        chance = self._chance_of_each("fold")
+        total = [0] * folds
+        held: dict[str, list[int]] = defaultdict(lambda: [0] * folds)
+        fold_of = np.empty(len(self), int)
+        for group in sorted(range(len(self)), key=lambda group: -self.sizes[group] * (2 + chance[group])):
+            stratum = held[self.strata[group]]
+            fold_of[group] = fold = min(zip(stratum, total, range(folds), strict=True))[2]
+            stratum[fold] += self.sizes[group]
+            total[fold] += self.sizes[group]
+        return fold_of[self.of_sample]
+
+    def set_aside(self, among: np.ndarray, fraction: float, part: str) -> np.ndarray:
+        """The samples of `fraction` of the groups, spread over the strata, and never a class's last group."""
+        chance = self._chance_of_each(part)
+        members = defaultdict(list)
+        for group in sorted(np.unique(self.of_sample[among]).tolist(), key=chance.__getitem__):
+            members[self.strata[group]].append(group)
+        queue = []
+        for stratum, groups in members.items():
+            offset = self._chance(f"{part} stratum", stratum)
+            queue += [((rank + offset) / len(groups), group) for rank, group in enumerate(groups)]
+        left = Counter(label for _, group in queue for label in self.labels[group])
+        wanted, taken = min(max(1, round(fraction * len(queue))), len(queue) - 1), list[int]()
+        for _, group in sorted(queue):
+            if len(taken) == wanted:
+                break
+            if all(left[label] > 1 for label in self.labels[group]):
+                left.subtract(self.labels[group])
+                taken.append(group)
+        if not taken:
+            remedy = "cv.val_fraction=0" if part == "val" else "cv=kfold"
+            raise InputError(
+                f"None of the {len(queue)} training group(s) can be spared for the {part} part without losing a class. "
+                f"Use finer groups (data.group), or {remedy}."
+            )
+        return among & np.isin(self.of_sample, taken)
