@@ -1,0 +1,104 @@
+"""Truth + predictions → scores. Every figure that plantbench reports comes through here."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from plantbench.files import in_threads
+from plantbench.scoring import detection, species, stages
+from plantbench.scoring.measures import Measure
+from plantbench.tables.truth import Truth, among
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the rest of plantbench needs to know about a task."""
+
+    measures: Callable[..., dict[str, Measure]]
+    headline: str
+    monitor: str  # the validation metric behind the plateau rule and the choice of weights
+    metrics: tuple[str, ...]  # those of the whole part; others carry a class after a slash
+
+
+TASKS = {
+    "detection": Task(
+        detection.measures, "ap", "ap", ("ap", "ap50", "ap75", "ar1", "ar10", "ar100", "ap_dense", "count_mae")
+    ),
+    "species": Task(
+        species.measures, "accuracy", "loss", ("accuracy", "top5_recall", "balanced_accuracy", "macro_f1", "loss")
+    ),
+    "stages": Task(
+        stages.measures,
+        "accuracy",
+        "loss",
+        ("accuracy", "smoothed_accuracy", "raw_accuracy", "onset_mae_hours", "loss"),
+    ),
+}
+
+
+def is_fraction(metric: str) -> bool:
+    """Fractions are shown as percentages, and higher is better. For the others, nearer to 0 is better."""
+    return metric.split("/")[0] not in ("loss", "count_mae", "count_bias", "onset_mae_hours")
+
+
+def shown(metric: str, value: float | None, sign: str = "") -> str:
+    if value is None or np.isnan(value):
+        return "–"
+    return f"{100 * value:{sign}.2f}" if is_fraction(metric) else f"{value:{sign}.3f}"
+
+
+def score_part(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, float | None]:
+    """The metrics of one test or validation part; None where one is undefined, like the recall of an absent class."""
+    measures = TASKS[truth.task].measures
+    if reference and truth.task == "detection":
+        measures = partial(measures, reference=True)
+    values = {name: measure(None) for name, measure in measures(truth, predictions).items()}
+    return {name: None if np.isnan(value) else value for name, value in values.items()}
+
+
+def tested_parts(truth: Truth, folds: pd.DataFrame, predictions: pd.DataFrame) -> Iterator[tuple[Truth, pd.DataFrame]]:
+    """The truth and the predictions of each fold that has predictions."""
+    tests = folds[folds["part"] == "test"]
+    for fold, rows in predictions.groupby("fold"):
+        yield truth.only(tests["id"][tests["fold"] == fold]), rows
+
+
+def score_folds(
+    truth: Truth, folds: pd.DataFrame, predictions: pd.DataFrame, reference: bool = False
+) -> dict[str, Any]:
+    """The contents of `scores.json`."""
+    planned = folds["fold"][folds["part"] == "test"].nunique()
+    # Parts are not scored in threads under `reference`, which redirects the process's standard output.
+    each = list(
+        (map if reference else in_threads)(
+            lambda part: score_part(part[0], part[1], reference), tested_parts(truth, folds, predictions)
+        )
+    )
+    names = dict.fromkeys(name for scores in each for name in scores)
+    return {
+        "task": truth.task,
+        "complete": len(each) == planned,
+        "folds_finished": sorted(map(int, predictions["fold"].unique())),
+        "folds_planned": int(planned),
+        "metrics": {name: over_folds([scores.get(name) for scores in each]) for name in names},
+    }
+
+
+def over_folds(values: list[float | None]) -> dict[str, Any]:
+    known = np.array([value for value in values if value is not None])
+    summary = {"mean": float(known.mean()) if len(known) else None, "std": None, "ci95": None, "folds": values}
+    if len(known) > 1:
+        std = float(known.std(ddof=1))
+        half = float(stdtrit(len(known) - 1, 0.975)) * std / len(known) ** 0.5
+        summary |= {"std": std, "ci95": [float(known.mean()) - half, float(known.mean()) + half]}
+    return summary
+
+
+def has_labels(truth: Truth, ids: pd.Series) -> bool:
+    """False for the test part of a hidden benchmark."""
+    return "hidden" not in truth.table or not truth.table["hidden"][among(truth.table["id"], ids)].any()
