@@ -1,0 +1,145 @@
+"""`plantbench inspect`: what is in a dataset, and what is wrong with it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plantbench.formats import read_dataset
+from plantbench.phenotyping.boxes import sides
+from plantbench.reports.text import TextTable
+from plantbench.samples.groups import with_groups
+from plantbench.tables.dataset import BOX, Dataset, Fault, Reading
+
+
+def inspect(
+    path: Path | str, out: Path | str | None = None, group: str | None = None, settings: Reading | None = None
+) -> dict[str, Any]:
+    """Counts, groups, sizes, duplicates and every fault. `out` is a page of sample images and distributions."""
+    dataset = read_dataset(path, settings or Reading(stages=[]))
+    images, boxes, notes = dataset.images, dataset.boxes, list[str]()
+    labelled = images if boxes is None else boxes
+    groups = with_groups(dataset.root, images, group, notes)["group"].value_counts()
+    files = images.drop_duplicates("image")
+    copies = files[files.duplicated("digest", keep=False)].groupby("digest")
+    for _, same in copies if "label" in files and "pot" not in files else []:
+        if same["label"].nunique() > 1:
+            message = f"the same image is also {', '.join(same['image'].iloc[1:])}, with another label."
+            dataset.faults.append(Fault(same["image"].iloc[0], message, severity="note"))
+    summary = {
+        "format": dataset.format,
+        "simulated": dataset.simulated,
+        "images": len(files),
+        "boxes": 0 if boxes is None else len(boxes),
+        "classes": labelled["label"].value_counts().sort_index().to_dict() if "label" in labelled else {},
+        "parts": images["given"].value_counts().to_dict() if "given" in images else {},
+        "groups": len(groups),
+        "spread": {
+            "image width (px)": _spread(files["width"]),
+            "image height (px)": _spread(files["height"]),
+            "samples in a group": _spread(groups),
+        },
+        "duplicates": [sorted(same["image"]) for _, same in copies],
+        "faults": [asdict(fault) for fault in sorted(dataset.faults, key=lambda fault: fault.severity)],
+        "notes": notes,
+    }
+    if boxes is not None and len(boxes):
+        per_image = boxes["image"].value_counts().reindex(images["image"], fill_value=0)
+        summary["spread"] |= {
+            "boxes in an image": _spread(per_image),
+            "longer side of a box (px)": _spread(_sizes(dataset)),
+        }
+        summary["images_without_plants"] = int((per_image == 0).sum())
+    for column in ("pot", "tray", "plant"):
+        if (table := labelled if column in labelled else images).get(column) is not None:
+            summary[f"{column}s"] = table[column].nunique()
+    if out:
+        _write_page(Path(out), Path(path).resolve().name, dataset, summary)
+    return summary
+
+
+def _spread(values: Any) -> dict[str, float]:
+    return dict(
+        zip(
+            ["min", "p10", "median", "p90", "max"],
+            np.quantile(values, [0, 0.1, 0.5, 0.9, 1]).round(1).tolist(),
+            strict=True,
+        )
+    )
+
+
+def _sizes(dataset: Dataset) -> np.ndarray:
+    table = dataset.images if dataset.boxes is None or dataset.boxes.empty else dataset.boxes
+    return (sides(table[BOX].to_numpy()) if "xmin" in table else table[["width", "height"]].to_numpy()).max(axis=1)
+
+
+def headline(summary: dict[str, Any]) -> str:
+    counts = [
+        f"{summary[key]:,} {key.replace('_', ' ')}"
+        for key in ("images", "boxes", "images_without_plants", "pots", "trays", "plants", "groups")
+        if summary.get(key)
+    ]
+    parts = ", ".join(f"{part} {count:,}" for part, count in summary["parts"].items())
+    return f"{summary['format']}{' (simulated)' * summary['simulated']}: {', '.join(counts)}" + f" ({parts})" * bool(
+        parts
+    )
+
+
+def summary_tables(summary: dict[str, Any]) -> list[TextTable]:
+    spread = [[name, *(f"{value:,g}" for value in values.values())] for name, values in summary["spread"].items()]
+    faults = [f"{fault['severity']}: {Fault(**fault)}" for fault in summary["faults"]]
+    copies = [" = ".join(same) for same in summary["duplicates"]]
+    return [
+        TextTable(headline(summary), ["", "Least", "10%", "Median", "90%", "Most"], spread, summary["notes"]),
+        TextTable(
+            f"{len(summary['classes'])} classes",
+            ["Class", "Count"],
+            [[name, f"{n:,}"] for name, n in summary["classes"].items()],
+        ),
+        TextTable(
+            f"{len(copies):,} sets of identical images",
+            [],
+            [],
+            copies[:20] + ["--json lists all."] * (len(copies) > 20),
+        ),
+        TextTable(f"{len(faults):,} faults", [], [], faults),
+    ]
+
+
+def _write_page(out: Path, name: str, dataset: Dataset, summary: dict[str, Any]) -> None:
+    from plantbench.reports import plots
+    from plantbench.reports.mistakes import sample_picture
+    from plantbench.reports.pages import Chapter, Picture, Section, write_page
+    from plantbench.reports.pictures import color_of, overlay
+
+    images, boxes, pictures = dataset.images, dataset.boxes, []
+    if boxes is not None:
+        colors = {label: color_of(number) for number, label in enumerate(dataset.classes)}
+        for row in images.sample(min(9, len(images)), random_state=0).itertuples():
+            own = boxes[boxes["image"] == row.image]
+            marks = zip(own[BOX].to_numpy(), own["label"], own["label"].map(colors), strict=True)
+            pictures.append(
+                Picture.of_pixels(overlay(dataset.root, row.image, (row.width, row.height), marks, 900), row.image)
+            )
+    else:
+        labels = images.get("label", pd.Series(index=images.index, dtype=object)).fillna("unlabelled")
+        chosen = (
+            images.assign(label=labels)
+            .sample(frac=1, random_state=0)
+            .groupby("label")
+            .head(max(1, 48 // labels.nunique()))
+        )
+        pictures = [
+            sample_picture(dataset.root, row, row["label"]) for _, row in chosen.sort_values("label").iterrows()
+        ]
+    spread, _, copies, faults = summary_tables(summary)
+    spread.title = ""
+    charts = plots.bars(summary["classes"], "count", "Classes") if summary["classes"] else []
+    sections = [
+        Section("Classes and sizes", tables=[spread], plots=charts + plots.size_histogram(_sizes(dataset), "Sizes")),
+        Section("Samples", pictures=pictures, small_pictures=boxes is None),
+        *(Section(table.title, code="\n".join(table.notes)) for table in (faults, copies) if table.notes),
+    ]
+    write_page(out, name, [Chapter(name, headline(summary), sections)])

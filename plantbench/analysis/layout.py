@@ -1,0 +1,128 @@
+"""`plantbench pots` and `plantbench track`: where the pots are, and which plant is which."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from plantbench.errors import InputError, listed
+from plantbench.files import write_bytes
+from plantbench.formats import read_dataset
+from plantbench.formats.images import encode, header
+from plantbench.formats.timelapse import OVERLAY, list_frames
+from plantbench.formats.tree import Tree, read_bytes
+from plantbench.phenotyping.pots import pot_grid
+from plantbench.reports.pictures import color_of, overlay
+from plantbench.samples.plants import tracked_plants
+from plantbench.tables.dataset import BOX, Reading
+from plantbench.tables.sheets import read_sheet
+from plantbench.tables.writing import write_csv
+
+
+def points(text: str, option: str) -> np.ndarray:
+    """(N, 2) from numbers in pairs, with any punctuation between."""
+    numbers = re.findall(r"-?\d+(?:\.\d+)?", text)
+    if not numbers or len(numbers) % 2 or re.search(r"[A-Za-z]", text):
+        raise InputError(
+            f"{option} '{text}' is not a list of x,y pixel positions, such as '10,20 300,22 298,210 12,208'."
+        )
+    return np.array(numbers, float).reshape(-1, 2)
+
+
+def pots(
+    path: Path | str,
+    grid: str | Sequence[str],
+    corners: str | Sequence[str],
+    out: Path | str | None = None,
+    trays: Sequence[str] = (),
+    camera: str | None = None,
+    time_format: str | None = None,
+) -> pd.DataFrame:
+    """Write `pots.csv` and a numbered overlay for one camera. Pots that the file lists for other cameras are kept.
+
+    `grid` is rows by columns, and `corners` has a text for each tray.
+    """
+    tree = Tree(Path(path))
+    grids, outlines = ([given] if isinstance(given, str) else list(given) for given in (grid, corners))
+    frames = list_frames(tree, Reading(time_format=time_format, depth=False), faults := [])  # type: ignore[var-annotated]
+    if frames.empty:
+        raise InputError(f"{path}: there are no frames. {listed(faults, 1)}")
+    cameras = sorted(frames["camera"].unique())
+    if camera not in cameras and (camera or len(cameras) > 1):
+        raise InputError(f"{path}: say which camera's pots these are with --camera: one of {listed(cameras, 30)}.")
+    camera = camera or cameras[0]
+    prefix = re.sub(r"\W+", "_", camera) * (len(cameras) > 1)
+    names = list(trays) or [f"{prefix}{f'T{n + 1}' * (len(outlines) > 1)}" for n in range(len(outlines))]
+    if len(grids) not in (1, len(outlines)) or len(set(names)) != len(outlines):
+        raise InputError(
+            f"There are corners for {len(outlines)} trays. Give one --grid for all or one for each, "
+            "and a different --tray for each or none."
+        )
+
+    tables = []
+    for number, (name, outline) in enumerate(zip(names, outlines, strict=True)):
+        shape = re.fullmatch(r"\s*([1-9]\d{0,2})\s*[xX×]\s*([1-9]\d{0,2})\s*", grids[number % len(grids)])
+        if not shape or len(four := points(outline, "--corners")) != 4:
+            raise InputError(
+                "Give --grid as rows x columns, like 7x12, and --corners as four x,y points, starting at pot A1."
+            )
+        tables.append(pot_grid(int(shape[1]), int(shape[2]), four, name).assign(camera=camera, color=color_of(number)))
+    table = pd.concat(tables, ignore_index=True)
+
+    # The largest file of a few is a well-lit one: dark frames compress to little.
+    own = frames["image"][frames["camera"] == camera]
+    image = max(own.iloc[:: 1 + len(own) // 12], key=lambda name: len(read_bytes(tree.root, name)))
+    width, height, *_ = header(read_bytes(tree.root, image), image)
+    outside = table[(table[BOX] < 0).any(axis=1) | (table["xmax"] > width) | (table["ymax"] > height)]
+    if len(outside):
+        raise InputError(
+            f"{image}: pots {listed(outside['pot'])} reach outside the {width}×{height} frame. Check --corners."
+        )
+    picture = overlay(
+        tree.root,
+        image,
+        (width, height),
+        zip(table[BOX].to_numpy(), table["pot"], table.pop("color"), strict=True),
+        2400,
+        1200,
+    )
+
+    file = Path(out or tree.root)
+    file = file if file.suffix.lower() == ".csv" else file / "pots.csv"
+    write_csv(file, _with_other_cameras(file, table, camera))
+    write_bytes(file.with_name(f"{prefix}{'-' * bool(prefix)}{OVERLAY}"), encode(picture, ".jpg"))
+    table.attrs["file"] = str(file)
+    return table
+
+
+def _with_other_cameras(file: Path, table: pd.DataFrame, camera: str) -> pd.DataFrame:
+    """Columns that the user added, such as species, stay with their pots."""
+    if not file.exists():
+        return table
+    old = read_sheet(file, {"pot": []}, {"camera": []}).cells
+    added = old[["pot", *(column for column in old if column not in table)]].drop_duplicates("pot")
+    others = old[old["camera"] != camera] if "camera" in old else old[:0]
+    if shared := sorted(set(others["pot"]) & set(table["pot"])):
+        raise InputError(
+            f"{file}: another camera already has pots named {listed(shared, 3)}. Name this tray with --tray."
+        )
+    return pd.concat([others, table.merge(added, on="pot", how="left")], ignore_index=True)
+
+
+def track(path: Path | str, out: Path | str | None = None) -> pd.DataFrame:
+    """A row for each box of a dataset with trays and dates, with the plant that it shows."""
+    dataset = read_dataset(path)
+    dataset.refuse_errors()
+    if dataset.boxes is None or not {"tray", "time"} <= set(dataset.images):
+        raise InputError(
+            f"{path}: tracking needs boxes with trays and dates, as OPPD has. For new images, use `predict --track`."
+        )
+    boxes = dataset.boxes.assign(plant=tracked_plants(dataset, dataset.boxes, None))
+    table = boxes.merge(dataset.images[["image", "tray", "time"]], on="image")[
+        ["image", "tray", "time", "label", *BOX, "plant"]
+    ]
+    if out:
+        write_csv(Path(out), table)
+    return table

@@ -1,0 +1,1 @@
+"""Frozen benchmarks, submissions and leaderboards."""

@@ -1,0 +1,82 @@
+"""A frozen benchmark: truth, folds and protocol."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from plantbench.errors import InputError, listed
+from plantbench.files import digest, write_bytes, write_json
+from plantbench.runs.folder import FORMAT_VERSION, read_folds, read_record
+from plantbench.tables.dataset import BOX
+from plantbench.tables.truth import Truth, among, table_digest
+from plantbench.tables.writing import exact_csv, write_parquet
+
+
+def labels_digest(truth: Truth) -> str:
+    """The same for two copies of a dataset that have the same ids and labels."""
+    columns = [column for column in ("id", "label", *BOX, "crowd") if column in truth.table]
+    return digest([truth.task, truth.classes, table_digest(truth.table[columns].sort_values(columns))])
+
+
+def tests_digest(folds: pd.DataFrame) -> str:
+    return table_digest(folds.loc[folds["part"] == "test", ["fold", "id"]].sort_values(["fold", "id"]))
+
+
+def identity_of(truth: Truth, folds: pd.DataFrame) -> str:
+    return digest([labels_digest(truth), tests_digest(folds)])[:16]
+
+
+def write_benchmark(path: Path, record: dict[str, Any], truth: Truth, folds: pd.DataFrame) -> None:
+    write_parquet(path / "truth.parquet", truth.table)
+    write_bytes(path / "folds.csv", exact_csv(folds))
+    about = {"format_version": FORMAT_VERSION, "task": truth.task, "classes": truth.classes}
+    write_json(path / "benchmark.json", about | record)
+
+
+class Benchmark:
+    """An open benchmark, or one side of a hidden one. Given the folder above both sides, `side` is opened."""
+
+    def __init__(self, path: Path | str, side: str = "public") -> None:
+        path = Path(path)
+        path = path.parent if path.name == "benchmark.json" else path
+        self.path = path / side if (path / side / "benchmark.json").exists() else path
+        self.record = read_record(self.path / "benchmark.json", "benchmark")
+        self.identity: str = self.record["identity"]
+        self.name: str = self.record["name"]
+
+    @property
+    def is_blind(self) -> bool:
+        """The public side of a hidden benchmark, where the test part has no labels."""
+        return self.record["side"] == "public"
+
+    @cached_property
+    def truth(self) -> Truth:
+        return Truth(self.record["task"], pd.read_parquet(self.path / "truth.parquet"), self.record["classes"])
+
+    @cached_property
+    def folds(self) -> pd.DataFrame:
+        return read_folds(self.path / "folds.csv")
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        return self.folds.loc[self.folds["part"] == "test", ["fold", "id"]].reset_index(drop=True)
+
+    def adopt(self, own: Truth) -> Truth:
+        """A user's copy of the data, checked against the benchmark and given its groups."""
+        if labels_digest(own) != labels_digest(self.truth):
+            ours, theirs = self.truth.samples["id"], own.samples["id"]
+            causes = [
+                f"{len(ids):,} samples are {what} ({listed(ids, 3)})"
+                for what, ids in (("missing", ours[~among(ours, theirs)]), ("extra", theirs[~among(theirs, ours)]))
+                if len(ids)
+            ]
+            raise InputError(
+                f"{self.path}: data.root is not the data of this benchmark: "
+                f"{' and '.join(causes) or 'the labels differ'}. "
+                f"It was frozen with {self.record['protocol']['data']}."
+            )
+        groups = self.truth.samples.set_index("id")["group"]
+        return replace(own, table=own.table.assign(group=own.table["id"].map(groups)))

@@ -1,0 +1,147 @@
+"""Writing a benchmark: open, or hidden with a public and a private side."""
+
+import os
+import secrets
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xxhash
+
+from plantbench.challenge.benchmark import Benchmark, identity_of, write_benchmark
+from plantbench.challenge.entries import coco_index
+from plantbench.errors import InputError
+from plantbench.files import UNFINISHED, in_threads, progress, write_bytes, write_json
+from plantbench.formats.images import cut_out, encode, read_color, read_depth
+from plantbench.formats.tree import read_bytes
+from plantbench.tables.dataset import BOX
+from plantbench.tables.truth import Truth, among
+from plantbench.tables.writing import exact_csv
+
+_EPOCH = 946684800  # the start of 2000; zip files cannot hold 1970
+
+
+def write_frozen(
+    out: Path, root: Path, truth: Truth, folds: pd.DataFrame, record: dict[str, Any], hidden: bool
+) -> Benchmark:
+    if not (folds["part"] == "test").any():
+        raise InputError("cv=all has no test part, so there is nothing to benchmark. Choose another cv.")
+    if hidden and folds["fold"].nunique() > 1:
+        raise InputError("A hidden benchmark has one fixed test part. Use cv=given, or cv=holdout with cv.repeats=1.")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty, and a benchmark is never changed. Give the new version another `out`.")
+    scratch = out.resolve().with_name(f".{out.resolve().name}{UNFINISHED}")
+    shutil.rmtree(scratch, ignore_errors=True)
+    folds = folds.assign(
+        part=folds["part"].where(folds["part"] != "val", "train")
+    )  # validation is the entrant's affair
+    if hidden:
+        _write_hidden(scratch, root, truth.only(folds["id"]), folds, record)
+    else:
+        _write_side(scratch, record | {"identity": identity_of(truth, folds), "side": "open"}, truth, folds)
+    scratch.replace(out)
+    return Benchmark(out)
+
+
+def _write_side(path: Path, record: dict[str, Any], truth: Truth, folds: pd.DataFrame) -> None:
+    write_benchmark(path, record, truth, folds)
+    benchmark = Benchmark(path)
+    if record["side"] != "private":
+        write_bytes(path / "labels.csv", exact_csv(truth.table.drop(columns="digest")))
+    sample = benchmark.tests
+    if truth.task == "detection":
+        write_json(path / "coco.json", coco_index(benchmark))
+        sample = sample.assign(label=truth.classes[0], xmin=1, ymin=1, xmax=20, ymax=20, score=0.5)
+    else:
+        sample = sample.assign(predicted=truth.classes[0])
+    write_bytes(path / "sample_submission.csv", exact_csv(sample))
+
+
+def _write_hidden(out: Path, root: Path, truth: Truth, folds: pd.DataFrame, record: dict[str, Any]) -> None:
+    samples = truth.samples.assign(hidden=among(truth.samples["id"], folds["id"][folds["part"] == "test"]))
+    keys = samples["pot" if truth.task == "stages" else "id"]
+    names = keys.map({key: secrets.token_hex(8) for key in keys.unique()}).astype(str)
+    stamps = "@" + samples["time"].dt.strftime("%Y-%m-%dT%H:%M:%S") if truth.task == "stages" else ""
+    renamed = pd.DataFrame({"id": samples["id"].mask(samples["hidden"], names + stamps), "hidden": samples["hidden"]})
+    if truth.task == "stages":
+        renamed["pot"] = samples["pot"].mask(samples["hidden"], names)
+    stems = (
+        np.where(samples["hidden"], "test/", "train/") + names + pd.Series(stamps, names.index).str.replace(":", "-")
+    )
+    renamed = renamed.join(_write_images(out / "public", root, samples, stems, truth.task)).set_axis(samples["id"])
+
+    table = truth.table if truth.task == "detection" else truth.table.drop(columns=BOX, errors="ignore")
+    table = table.assign(source=table["id"], **renamed.loc[table["id"]].set_axis(table.index)).sort_values(
+        "id", kind="stable", ignore_index=True
+    )
+    private = replace(truth, table=table.drop(columns="hidden"))
+    folds = folds.assign(id=folds["id"].map(renamed["id"])).sort_values("id", ignore_index=True)
+    record = record | {"identity": identity_of(private, folds)}
+    _write_side(out / "private", record | {"side": "private"}, private, folds)
+
+    # A test row keeps only what a model needs. For stages that includes the species, which is sown, not predicted.
+    shown = [
+        "id",
+        "image",
+        "depth",
+        "width",
+        "height",
+        "digest",
+        "hidden",
+        *["pot", "time", "species"] * (truth.task == "stages"),
+    ]
+    tests = table[table["hidden"]].drop_duplicates("id").filter(shown)
+    tests["group"] = tests["pot" if truth.task == "stages" else "id"]
+    public = pd.concat([table[~table["hidden"]].drop(columns="source"), tests]).sort_values(
+        "id", kind="stable", ignore_index=True
+    )
+    if "crowd" in public:
+        public["crowd"] = public["crowd"].eq(True)
+    folds = folds.assign(group=folds["id"].map(public.drop_duplicates("id").set_index("id")["group"]))
+    protocol = {"data": record["protocol"]["data"]}  # with the split's seed and the data, the test part could be traced
+    _write_side(out / "public", record | {"side": "public", "protocol": protocol}, replace(truth, table=public), folds)
+
+
+def _write_images(public: Path, root: Path, samples: pd.DataFrame, stems: pd.Series, task: str) -> pd.DataFrame:
+    """Each sample as a file of its own. Test files are encoded anew, which drops their EXIF dates and places."""
+
+    def write(rows: pd.DataFrame) -> list[dict[str, Any]]:
+        first, written = rows.iloc[0], []
+        planes = {"image": read_color(root, first["image"])}
+        if "depth" in rows:
+            planes["depth"] = read_depth(root, first["depth"])
+        for index, row in rows.iterrows():
+            facts, hashed = {"row": index}, xxhash.xxh3_128()
+            for column, pixels in planes.items():
+                if "xmin" in row and task != "detection":
+                    xmin, ymin, xmax, ymax = box = row[BOX].to_numpy(float)
+                    pixels = (
+                        cut_out(pixels, box)
+                        if task == "species"
+                        else pixels[round(ymin) : round(ymax), round(xmin) : round(xmax)]
+                    )
+                suffix = ".png" if ("xmin" in row and task != "detection") or column == "depth" else ".jpg"
+                if suffix == ".jpg" and not row["hidden"]:
+                    suffix, data = Path(row["image"]).suffix, read_bytes(root, row["image"])
+                else:
+                    data = encode(pixels, suffix, 98)
+                facts |= {
+                    column: stems[index] + "-depth" * (column == "depth") + suffix,
+                    "width": pixels.shape[1],
+                    "height": pixels.shape[0],
+                }
+                (public / facts[column]).write_bytes(data)
+                os.utime(public / facts[column], (_EPOCH, _EPOCH))  # or the order of writing would show the classes
+                hashed.update(data)
+            written.append(facts | {"digest": hashed.hexdigest()})
+        return written
+
+    for part in ("train", "test"):
+        (public / part).mkdir(parents=True)
+    # In the order of the random names, so that a folder's listing shows nothing either.
+    photographs = samples.loc[stems.sort_values().index].groupby("image", sort=False)
+    done = progress(in_threads(write, (rows for _, rows in photographs)), "Writing images", photographs.ngroups)
+    return pd.DataFrame([facts for written in done for facts in written]).set_index("row")

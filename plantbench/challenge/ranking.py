@@ -1,0 +1,157 @@
+"""Ranking submissions, and comparing runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plantbench.challenge.submission import read_entry, scores_of, with_truth
+from plantbench.errors import InputError
+from plantbench.files import write_text
+from plantbench.phenotyping.holm import holm
+from plantbench.reports.pages import Chapter, Section, write_page
+from plantbench.reports.text import SIMULATED, TextTable, as_range, folds_done, with_unit
+from plantbench.runs.folder import Run
+from plantbench.scoring import TASKS, is_fraction, shown
+from plantbench.scoring.comparison import COVERS, resample
+from plantbench.tables.writing import write_csv
+
+_TIES = "An entry shares a rank, marked =, with the best of its tier unless it is worse than that one at the 5% level."
+_SELF_REPORTED = "The test labels of this benchmark are public, so these results are self-reported."
+
+
+def compare(runs: Sequence[Run | Path | str], metric: str | None = None) -> dict[str, Any]:
+    """Each run's paired difference from the first, on the same folds."""
+    opened = [Run(run) for run in runs]
+    if len(opened) < 2:
+        raise InputError("Give two runs or more; the others are compared with the first.")
+    first = opened[0]
+    for run in opened:
+        if run.record["benchmark"] != first.record["benchmark"]:
+            raise InputError(
+                f"{run.path} and {first.path} have different folds or labels, so their scores cannot be paired. "
+                "Run both with the same data and cv settings."
+            )
+        if not run.scores["complete"] or not run.scores["metrics"]:
+            state = "without test scores" if run.scores["complete"] else folds_done(run.scores)
+            raise InputError(f"{run.path}: this run is {state}, and cannot be ranked.")
+    metric = metric or TASKS[first.task].headline
+    resampled = resample(first.truth, first.folds, [run.predictions for run in opened], metric)
+    differences = [resampled.difference(number, 0) for number in range(1, len(opened))]
+    distinct = len({run.name for run in opened}) == len(opened)
+    rows: list[dict[str, Any]] = [
+        {"run": run.name if distinct else str(run.path), "mean": float(mean)}
+        for run, mean in zip(opened, resampled.means, strict=True)
+    ]
+    for row, (difference, interval, p), adjusted in zip(
+        rows[1:], differences, holm([p for *_, p in differences]), strict=True
+    ):
+        row |= {"difference": difference, "ci95": interval, "p": p, "p_holm": adjusted}
+    about = {"task": first.task, "metric": metric, "groups": resampled.groups, "simulated": first.record["simulated"]}
+    return about | {"covers": COVERS, "runs": rows}
+
+
+def comparison_table(comparison: dict[str, Any]) -> TextTable:
+    metric, (baseline, *others) = comparison["metric"], comparison["runs"]
+    rows = [[baseline["run"], shown(metric, baseline["mean"]), "–", "–", "–"]]
+    for row in others:
+        p = f"{row['p_holm']:.3f}" if row["p_holm"] >= 0.001 else "<0.001"
+        rows.append(
+            [
+                row["run"],
+                shown(metric, row["mean"]),
+                shown(metric, row["difference"], "+"),
+                as_range(metric, row["ci95"], "+"),
+                p,
+            ]
+        )
+    title = f"Against {baseline['run']}, on {comparison['groups']:,} test groups"
+    header = ["Run", with_unit(metric), "Difference", "95% interval", "p (Holm)"]
+    return TextTable(title, header, rows, [COVERS] + [SIMULATED] * comparison["simulated"])
+
+
+def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric: str | None = None) -> dict[str, Any]:
+    """Rank the submissions in `folder`, and write index.html, leaderboard.csv and leaderboard.md to `out`."""
+    benchmark, folder, out = with_truth(against), Path(folder), Path(out)
+    task = TASKS[benchmark.truth.task]
+    metric, entries, refused = metric or task.headline, {}, {}
+    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
+        if path.is_file() and not path.name.startswith("."):
+            try:
+                entries[path.name] = read_entry(path, benchmark)
+            except InputError as error:
+                refused[path.name] = (
+                    str(error).replace(str(path), path.name).replace(str(benchmark.path), benchmark.name)
+                )
+    if not entries:
+        raise InputError("\n".join([f"{folder}: there is no valid submission in this folder.", *refused.values()]))
+
+    resampled = resample(benchmark.truth, benchmark.folds, [entry.predictions for entry in entries.values()], metric)
+    rows: list[dict[str, Any]] = []
+    leader, rank = None, 1
+    for number in np.argsort(-resampled.means if is_fraction(metric) else resampled.means, kind="stable"):
+        if leader is None or resampled.difference(number, leader)[2] < 0.05:
+            leader, rank = number, len(rows) + 1
+        file, entry = list(entries.items())[number]
+        means = {name: values["mean"] for name, values in scores_of(entry, benchmark)["metrics"].items()}
+        low, high = np.clip(resampled.interval(number), 0, 1 if is_fraction(metric) else None).tolist()
+        others = {name: means.get(name) for name in task.metrics if name != metric}
+        rows.append(
+            {
+                "rank": rank,
+                "team": entry.name,
+                metric: means[metric],
+                "ci95_low": low,
+                "ci95_high": high,
+                **others,
+                "file": file,
+            }
+        )
+    for row in rows:
+        row["tied"] = sum(other["rank"] == row["rank"] for other in rows) > 1
+
+    flags = {"simulated": benchmark.record["simulated"], "self_reported": benchmark.record["side"] == "open"}
+    board = {
+        "benchmark": benchmark.name,
+        "task": benchmark.truth.task,
+        "metric": metric,
+        **flags,
+        "entries": rows,
+        "refused": refused,
+    }
+    table = leaderboard_table(board)
+    write_csv(out / "leaderboard.csv", pd.DataFrame(rows).assign(**flags))
+    write_text(out / "leaderboard.md", table.markdown())
+    sections = [Section("Ranking", tables=[TextTable("", table.header, table.rows, [_TIES, COVERS], table.names)])]
+    if refused:
+        sections.append(
+            Section("Not ranked", tables=[TextTable("", ["Cause"], [[cause] for cause in refused.values()])])
+        )
+    summary = f"{benchmark.truth.task.capitalize()}: {len(benchmark.tests):,} test samples"
+    summary += f" in {resampled.groups:,} groups. Version {benchmark.identity}."
+    write_page(out / "index.html", table.title, [Chapter(table.title, summary, sections, _warnings(board))])
+    return board
+
+
+def _warnings(board: dict[str, Any]) -> list[str]:
+    return [_SELF_REPORTED] * board["self_reported"] + [SIMULATED] * board["simulated"]
+
+
+def leaderboard_table(board: dict[str, Any]) -> TextTable:
+    metric = board["metric"]
+    others = [name for name in TASKS[board["task"]].metrics if name != metric]
+    rows = [
+        [
+            f"{row['rank']}{'=' * row['tied']}",
+            row["team"],
+            shown(metric, row[metric]),
+            as_range(metric, [row["ci95_low"], row["ci95_high"]]),
+            *(shown(name, row[name]) for name in others),
+        ]
+        for row in board["entries"]
+    ]
+    notes = [*_warnings(board), _TIES, COVERS, *(f"Not ranked: {cause}" for cause in board["refused"].values())]
+    header = ["Rank", "Team", with_unit(metric), "95% interval", *map(with_unit, others)]
+    return TextTable(f"{board['benchmark']} leaderboard", header, rows, notes, names=2)

@@ -1,0 +1,162 @@
+"""Submissions: a zip of `submission.json` and `predictions.csv`. Nothing in one is run or unpacked to disk."""
+
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from plantbench.challenge.benchmark import Benchmark
+from plantbench.challenge.entries import from_coco, from_csv, limits
+from plantbench.errors import InputError, listed
+from plantbench.files import write_bytes, write_json
+from plantbench.reports.text import folds_done
+from plantbench.runs.folder import FORMAT_VERSION, Run
+from plantbench.scoring import score_folds
+from plantbench.tables.writing import exact_csv
+
+_MEMBERS = ["predictions.csv", "submission.json"]
+_LONGEST_NAME = 100
+
+
+@dataclass
+class Entry:
+    name: str
+    predictions: pd.DataFrame
+
+
+def read_entry(source: Run | Path | str, benchmark: Benchmark, absent_is_empty: bool = False) -> Entry:
+    """From a run, a submission, a predictions CSV or a COCO results file."""
+    if isinstance(source, Run) or Path(source).is_dir():
+        return _from_run(Run(source), benchmark)
+    path, most_bytes = Path(source), limits(benchmark)[1]
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file.")
+    if path.stat().st_size > most_bytes:
+        raise InputError(f"{path}: the file is over this benchmark's limit of {most_bytes / 1e6:,.0f} MB.")
+    if path.suffix.lower() == ".zip":
+        return _from_zip(path, benchmark)
+    if path.suffix.lower() == ".json":
+        return Entry(path.stem, from_coco(path.read_bytes(), str(path), benchmark, absent_is_empty))
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        raise InputError(
+            f"{path}: give a run, a submission (.zip), a predictions table (.csv) or COCO results (.json)."
+        )
+    return Entry(path.stem, from_csv(path.read_bytes(), str(path), benchmark))
+
+
+def _from_run(run: Run, benchmark: Benchmark) -> Entry:
+    if run.record["benchmark"] != benchmark.identity:
+        raise InputError(
+            f"{run.path}: this run's data or folds are not those of the benchmark {benchmark.name}. "
+            f"Train with cv=benchmark cv.file={benchmark.path}."
+        )
+    predictions = run.predictions
+    if predictions["fold"].nunique() < run.record["folds"]:
+        done = {"complete": False, "folds_finished": predictions["fold"].unique(), "folds_planned": run.record["folds"]}
+        raise InputError(f"{run.path}: this run is {folds_done(done)} are tested. Repeat its command to finish it.")
+    return Entry(run.name, predictions)
+
+
+def _checked_name(name: Any, source: Path | str) -> str:
+    if not isinstance(name, str) or not name.strip() or len(name) > _LONGEST_NAME or not name.isprintable():
+        raise InputError(f"{source}: the team's name must be 1 to {_LONGEST_NAME} printable characters.")
+    return name.strip()
+
+
+def _from_zip(path: Path, benchmark: Benchmark) -> Entry:
+    def member(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
+        info = archive.getinfo(name)
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or info.flag_bits & 1:
+            raise InputError(
+                f"{path}: {name} is encrypted or oddly compressed. Make the file with `plantbench submit`."
+            )
+        if info.file_size > most:
+            raise InputError(
+                f"{path}: {name} expands to {info.file_size / 1e6:,.1f} MB, over the limit of {most / 1e6:,.1f} MB."
+            )
+        with archive.open(info) as file:
+            return file.read(info.file_size + 1)  # a size that lies is cut short here, and fails its checksum
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sorted(archive.namelist()) != _MEMBERS:
+                raise InputError(
+                    f"{path}: a submission holds {' and '.join(_MEMBERS)} only, not {listed(archive.namelist(), 4)}."
+                )
+            about = json.loads(member(archive, "submission.json", 10**5))
+            if not isinstance(about, dict) or not isinstance(about.get("format_version"), int):
+                raise InputError(
+                    f"{path}: submission.json has no format_version. Make the file with `plantbench submit`."
+                )
+            if about["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path}: a newer plantbench wrote this submission. Upgrade plantbench.")
+            if about.get("benchmark") != benchmark.identity:
+                raise InputError(
+                    f"{path}: it was made for another benchmark, not for {benchmark.name} ({benchmark.identity})."
+                )
+            name = _checked_name(about.get("name"), path)
+            data = member(archive, "predictions.csv", limits(benchmark)[1])
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        ValueError,
+        RecursionError,
+        NotImplementedError,
+    ) as error:
+        raise InputError(f"{path}: the submission is damaged ({str(error)[:200]}). Make it again.") from error
+    return Entry(name, from_csv(data, f"{path}/predictions.csv", benchmark))
+
+
+def submit(
+    source: Run | Path | str, against: Path | str, name: str, out: Path | str, absent_is_empty: bool = False
+) -> Path:
+    """Check predictions against a benchmark, which need not hold the truth, and pack them."""
+    benchmark, out = Benchmark(against), Path(out)
+    if out.suffix.lower() != ".zip":
+        raise InputError(f"{out}: a submission's name ends in .zip.")
+    about = {"format_version": FORMAT_VERSION, "benchmark": benchmark.identity, "name": _checked_name(name, "--name")}
+    predictions = read_entry(source, benchmark, absent_is_empty).predictions
+    data = exact_csv(predictions.drop(columns=["image", "pot", "time", "raw", "smoothed", "usable"], errors="ignore"))
+    from_csv(data, str(getattr(source, "path", source)), benchmark)
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+        archive.writestr("submission.json", json.dumps(about))
+        archive.writestr("predictions.csv", data)
+    write_bytes(out, buffer.getvalue())
+    return out
+
+
+def with_truth(against: Path | str) -> Benchmark:
+    benchmark = Benchmark(against, "private")
+    if benchmark.is_blind:
+        raise InputError(
+            f"{benchmark.path} has no test labels. `submit` checks a file against it; scoring needs private/."
+        )
+    return benchmark
+
+
+def scores_of(entry: Entry, benchmark: Benchmark, reference: bool = False) -> dict[str, Any]:
+    scores = score_folds(benchmark.truth, benchmark.folds, entry.predictions, reference)
+    return scores | {"simulated": benchmark.record["simulated"]}
+
+
+def score(
+    source: Run | Path | str,
+    against: Path | str,
+    reference: bool = False,
+    codabench: Path | str | None = None,
+    absent_is_empty: bool = False,
+) -> dict[str, Any]:
+    """Scores in the shape of `scores.json`, all worked out anew. `codabench` is a file for the flat means."""
+    benchmark = with_truth(against)
+    scores = scores_of(read_entry(source, benchmark, absent_is_empty), benchmark, reference)
+    if codabench:
+        means = {name: metric["mean"] for name, metric in scores["metrics"].items() if metric["mean"] is not None}
+        write_json(Path(codabench), means)
+    return scores

@@ -1,0 +1,111 @@
+"""Plots, as pictures for a page."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.rcsetup import cycler
+
+from plantbench.reports.pages import Picture
+from plantbench.scoring import is_fraction
+from plantbench.scoring.measures import class_codes
+from plantbench.scoring.stages import pot_rows
+
+PALETTE = ["#2f7d4f", "#d95f02", "#3d6fb6", "#b5487f", "#8a6d1b", "#6b5bb5", "#1b9aa0", "#666666"]
+_STYLE: Any = {
+    "text.parse_math": False,  # a "$" in a name is a dollar sign
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "legend.frameon": False,
+    "font.size": 10,
+    "svg.hashsalt": "plantbench",
+}
+
+
+@contextmanager
+def plot(into: list[Picture], caption: str, height: float = 3.3) -> Iterator[Any]:
+    """Yield axes to draw on, and add the result to `into`."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure((5.4, height), layout="constrained")
+        yield figure.subplots()
+        figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
+    into.append(Picture.of(buffer.getvalue(), "svg+xml", caption))
+
+
+def learning_curves(histories: list[pd.DataFrame], headline: str) -> list[Picture]:
+    pictures: list[Picture] = []
+    for metric in ("loss", headline):
+        columns = [name for name in (f"train/{metric}", f"val/{metric}") if name in histories[0]]
+        if not columns:
+            continue
+        with plot(pictures, f"{metric} while training, one line for each fold") as axes:
+            for fold, history in enumerate(histories):
+                for name in columns:
+                    values, part = history[name] * (100 if is_fraction(metric) else 1), name.startswith("val")
+                    label = None if fold else ["training", "validation"][part]
+                    axes.plot(history["epoch"], values, ".-", color=PALETTE[1 - part], alpha=0.75, label=label)
+            axes.set(xlabel="epoch", ylabel=metric + " (%)" * is_fraction(metric))
+            axes.legend()
+    return pictures
+
+
+def precision_recall(curves: dict[str, tuple[np.ndarray, np.ndarray]], caption: str) -> list[Picture]:
+    pictures: list[Picture] = []
+    with plot(pictures, caption) as axes:
+        lines = [axes.plot(100 * recall, 100 * precision)[0] for recall, precision in curves.values()]
+        axes.set(xlabel="recall (%)", ylabel="precision (%)", xlim=(0, 101), ylim=(0, 102))
+        axes.legend(lines, list(curves), fontsize=8, loc="lower left")
+    return pictures
+
+
+def timelines(frames: pd.DataFrame, columns: list[str], stages: list[str], caption: str) -> list[Picture]:
+    """For each pot, a band of stages over time for each of `columns`."""
+    colors = ["#d9c8ae", *matplotlib.colormaps["viridis_r"](np.linspace(0.08, 0.95, len(stages) - 1))]
+    pots, pictures = pot_rows(frames), list[Picture]()
+    with plot(pictures, caption, 1.3 + 0.1 * (len(columns) + 1) * len(pots)) as axes:
+        for number, rows in enumerate(pots):
+            own = frames.iloc[rows]
+            days = ((own["time"] - own["time"].min()) / pd.Timedelta(days=1)).to_numpy()
+            edges = np.append(days, days[-1] + (np.median(np.diff(days)) if len(days) > 1 else 1))
+            for band, column in enumerate(columns):
+                codes = class_codes(own[column], stages)
+                changes = np.flatnonzero(np.diff(codes, prepend=-1))
+                top = number + 0.85 * band / len(columns)
+                axes.pcolormesh(
+                    edges[[*changes, len(codes)]], [top, top + 0.78 / len(columns)], codes[None, changes],
+                    cmap=ListedColormap(colors), vmin=-0.5, vmax=len(stages) - 0.5,
+                )  # fmt: skip
+        axes.set_yticks(np.arange(len(pots)) + 0.4, [frames["pot"].iloc[rows[0]] for rows in pots], fontsize=8)
+        axes.set(xlabel="days from the first frame", ylim=(len(pots), 0))
+        axes.figure.legend(
+            [Patch(color=color) for color in colors], stages, loc="outside upper center", ncols=3, fontsize=8
+        )
+    return pictures
+
+
+def bars(counts: dict[str, int], unit: str, caption: str) -> list[Picture]:
+    pictures: list[Picture] = []
+    with plot(pictures, caption, 1 + 0.2 * len(counts)) as axes:
+        axes.bar_label(axes.barh(range(len(counts)), list(counts.values())), padding=2, fontsize=8)
+        axes.set_yticks(range(len(counts)), list(counts), fontsize=8)
+        axes.set(xlabel=unit, ylim=(len(counts) - 0.4, -0.6), xmargin=0.1)
+    return pictures
+
+
+def size_histogram(sides: np.ndarray, caption: str) -> list[Picture]:
+    pictures: list[Picture] = []
+    with plot(pictures, caption) as axes:
+        axes.hist(sides, np.geomspace(sides.min() * 0.9, sides.max() * 1.1, 40))
+        axes.set(xscale="log", xlabel="longer side (px)", ylabel="count")
+        axes.xaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(matplotlib.ticker.NullFormatter())
+    return pictures

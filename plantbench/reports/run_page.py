@@ -1,0 +1,87 @@
+"""The report of one or more runs."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from plantbench.reports.breakdown import breakdowns, pooled, published
+from plantbench.reports.pages import Chapter, Section, write_page
+from plantbench.reports.text import SIMULATED, TextTable, as_range, folds_done, with_spread, with_unit
+from plantbench.runs.folder import Run
+from plantbench.scoring import TASKS, shown
+
+
+def report(runs: Sequence[Run | Path | str], out: Path | str, root: Path | str | None = None) -> Path:
+    """Write one self-contained page. `root` is where the images are now, if they have moved."""
+    opened = [Run(run) for run in runs]
+    chapters = [_chapter(run, Path(root or run.record["root"])) for run in opened]
+    return write_page(Path(out), ", ".join(run.name for run in opened), chapters)
+
+
+def _chapter(run: Run, root: Path) -> Chapter:
+    from plantbench.reports import mistakes, plots  # matplotlib is slow to import
+
+    scores, headline, samples = run.scores, TASKS[run.task].headline, run.truth.samples
+    summary = f"{run.task.capitalize()} on {len(samples):,} samples in {samples['group'].nunique():,} groups"
+    summary += f", cv={run.config['cv']['scheme']}, {folds_done(scores)}."
+    sections, details = [], []
+    if scores["metrics"]:
+        summary += f" Test {with_unit(headline)}: {with_spread(headline, scores['metrics'][headline])}."
+        truth, predictions = pooled(run, run.predictions)
+        sections.append(Section("Scores", tables=[_by_fold(scores, by_class=False), *published(run)]))
+        if (table := _by_fold(scores, by_class=True)).rows:
+            sections.append(Section("Scores of each class or size", tables=[table], folded=len(table.rows) > 8))
+        if tables := breakdowns(truth, predictions):
+            details.append(Section("Where it does well and badly", "All test parts together.", tables))
+        details += mistakes.SECTIONS[run.task](truth, predictions, root)
+    if histories := [history for fold in run.all_folds if len(history := fold.history)]:
+        sections.append(Section("Learning curves", plots=plots.learning_curves(histories, headline)))
+    warnings = [SIMULATED] * run.record["simulated"]
+    warnings += [f"This run is {folds_done(scores)}, and cannot be ranked."] * (not scores["complete"])
+    return Chapter(run.name, summary, sections + details + _reproduction(run), warnings + run.truth.notes)
+
+
+def _by_fold(scores: dict, by_class: bool) -> TextTable:
+    folds = scores["folds_finished"] if len(scores["folds_finished"]) > 1 else []
+    header = ["", "Mean ± deviation", "95% interval", *(f"Fold {fold}" for fold in folds)] if folds else ["", "Score"]
+    rows = [
+        [
+            with_unit(name),
+            with_spread(name, metric),
+            as_range(name, metric["ci95"]),
+            *(shown(name, v) for v in metric["folds"]),
+        ][: len(header)]
+        for name, metric in scores["metrics"].items()
+        if ("/" in name) == by_class
+    ]
+    return TextTable("", header, rows)
+
+
+def _reproduction(run: Run) -> list[Section]:
+    rows = []
+    for fold in run.all_folds:
+        if fold.trained:
+            status = fold.status
+            hardware = "{devices} × {device}, {threads} threads, {precision}".format(**status["hardware"])
+            rows.append(
+                [
+                    str(fold.number),
+                    hardware,
+                    " ".join(status["replay"]) or "–",
+                    f"{status['steps']:,}",
+                    f"{status['seconds']:,.0f}",
+                ]
+            )
+    versions = ", ".join(f"{name} {version}" for name, version in run.record["versions"].items())
+    notes = [f"Data fingerprint {run.record['fingerprint'][:16]}. {versions}."]
+    table = TextTable("", ["Fold", "Hardware", "To replay a time budget", "Steps", "Seconds"], rows, notes, names=3)
+    return [
+        Section("Reproduce", tables=[table], code=shlex.join(["plantbench", "run", *run.record["overrides"]])),
+        Section(
+            "All settings",
+            code=yaml.safe_dump(run.record["settings"], sort_keys=False, allow_unicode=True),
+            folded=True,
+        ),
+    ]
