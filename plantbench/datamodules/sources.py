@@ -1,0 +1,174 @@
+"""Preprocessing: image files → the pixels that a network sees. Training and `predict` both come through here."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from plantbench.files import in_threads
+from plantbench.formats.images import BLACK, cut_out, is_dark, read_color, read_depth, resized
+from plantbench.formats.tree import Unreadable
+from plantbench.phenotyping.depth import fill_holes, height_above_soil
+from plantbench.tables.dataset import BOX
+
+
+class Item(NamedTuple):
+    """`pixels` is (H, W, C) uint8. A point in it is at `(point + offset) / scale` in the original image."""
+
+    pixels: np.ndarray
+    offset: tuple[float, float] = (0, 0)
+    scale: tuple[float, float] = (1, 1)
+
+
+class Photograph(NamedTuple):
+    """One file to decode, and the samples that come from it."""
+
+    rows: np.ndarray
+    image: str
+    depth: str | None
+    size: tuple[int, int]
+    boxes: np.ndarray | None
+
+
+class Photographs:
+    """A table of samples, by photograph. It holds arrays, which forked workers share instead of copying."""
+
+    def __init__(self, samples: pd.DataFrame, source: "Source") -> None:
+        files = (
+            ["image", "depth"] if "depth" in samples and isinstance(source, PotCrops) and source.depth else ["image"]
+        )
+        self.of_row = samples.groupby(files, sort=False).ngroup().to_numpy()
+        self.order = np.argsort(self.of_row, kind="stable")
+        self.starts = np.searchsorted(self.of_row[self.order], np.arange(self.of_row.max(initial=-1) + 2))
+        first = samples.iloc[self.order[self.starts[:-1]]]
+        self.names, self.sizes = first[files].to_numpy(), first[["width", "height"]].to_numpy(int)
+        self.boxes = samples[BOX].to_numpy(float) if "xmin" in samples and not isinstance(source, Scenes) else None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, number: int) -> Photograph:
+        rows = self.order[self.starts[number] : self.starts[number + 1]]
+        image, depth = [*self.names[number], None][:2]
+        return Photograph(
+            rows, image, depth, tuple(self.sizes[number]), None if self.boxes is None else self.boxes[rows]
+        )
+
+
+@dataclass(frozen=True)
+class CutOuts:
+    """Square cut-outs, or whole images. Those smaller than `size` are kept small until they are used."""
+
+    size: int
+
+    def render(self, root: Path, photograph: Photograph) -> list[Item]:
+        if photograph.boxes is None:
+            fit = self.size / min(photograph.size)
+            pixels = read_color(root, photograph.image, next((s for s in (1 / 8, 1 / 4, 1 / 2) if s >= fit), 1))
+            return [Item(resized(pixels, self.size, self.size))]
+        pixels = read_color(root, photograph.image)
+        squares = (cut_out(pixels, box) for box in photograph.boxes)
+        return [Item(resized(square, *[min(self.size, len(square))] * 2)) for square in squares]
+
+    def unpack(self, item: Item) -> dict[str, np.ndarray]:
+        return {"image": resized(item.pixels, self.size, self.size)}
+
+
+@dataclass(frozen=True)
+class PotCrops:
+    """A pot's colour, and its hole-filled depth as two more bytes.
+
+    `depth` is what the network gets: `height` above the soil in units of 20 mm, `raw` depth over 65,535, or None.
+    """
+
+    size: int
+    depth: str | None
+
+    def render(self, root: Path, photograph: Photograph) -> list[Item]:
+        width, height = photograph.size
+        boxes = [[0, 0, width, height]] if photograph.boxes is None else photograph.boxes.round().astype(int).tolist()
+        windows = [np.s_[ymin:ymax, xmin:xmax] for xmin, ymin, xmax, ymax in boxes]
+        color = read_color(root, photograph.image)
+        crops = np.stack([resized(color[window], self.size, self.size) for window in windows])
+        if photograph.depth:
+            depth = read_depth(root, photograph.depth)
+            filled = fill_holes(np.stack([self._measured(depth[window]) for window in windows]))
+            crops = np.concatenate([crops, filled.round().astype("<u2")[..., None].view(np.uint8)], axis=3)
+        return [Item(crop) for crop in crops]
+
+    def _measured(self, depth: np.ndarray) -> np.ndarray:
+        """Resized over the measured pixels only: averaging with a hole would raise a false leaf."""
+        total, share = (resized(plane.astype(np.float32), self.size, self.size) for plane in (depth, depth > 0))
+        return np.divide(total, share, out=np.zeros_like(total), where=share > 0.05)
+
+    def unpack(self, item: Item) -> dict[str, np.ndarray]:
+        """Depth goes by the name `mask`, which albumentations moves with the image and never recolours."""
+        planes = {"image": np.ascontiguousarray(item.pixels[..., :3])}
+        if self.depth:
+            depth = np.ascontiguousarray(item.pixels[..., 3:]).view("<u2")[..., 0].astype(np.float32)
+            planes["mask"] = depth / 65535 if self.depth == "raw" else (height_above_soil(depth) / 20).clip(-1, 5)
+        return planes
+
+    def usable(self, item: Item) -> bool:
+        """Whether the frame shows the plant: by light, or by height in the dark."""
+        sparse = item.pixels[::4, ::4]
+        return bool(not is_dark(sparse[..., :3]) or (self.depth == "height" and sparse[..., 3:].any()))
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """Whole images for detection: at a fixed `scale` and without their black border, or fitted between two `sides`."""
+
+    scale: float = 1.0
+    sides: tuple[int, ...] | None = None
+
+    def render(self, root: Path, photograph: Photograph) -> list[Item]:
+        size = np.array(photograph.size)
+        scale = min(self.sides[0] / size.min(), self.sides[1] / size.max()) if self.sides else self.scale
+        pixels = read_color(root, photograph.image, scale)
+        exact = tuple(pixels.shape[1::-1] / size)
+        if self.sides:
+            return [Item(pixels, scale=exact)]
+        lit = cv2.cvtColor(pixels[::4, ::4], cv2.COLOR_RGB2GRAY) > BLACK
+        left, top, width, height = (4 * value for value in cv2.boundingRect(lit.view(np.uint8)))
+        left, top, right, bottom = max(left - 8, 0), max(top - 8, 0), left + width + 8, top + height + 8
+        return [Item(np.ascontiguousarray(pixels[top:bottom, left:right]), (left, top), exact)]
+
+
+Source = CutOuts | PotCrops | Scenes
+
+
+def describe(source: Source) -> dict[str, Any]:
+    return {"kind": type(source).__name__, **asdict(source)}
+
+
+def source_from(description: dict[str, Any]) -> Source:
+    kinds: dict[str, Any] = {kind.__name__: kind for kind in (CutOuts, PotCrops, Scenes)}
+    fields = {key: tuple(value) if isinstance(value, list) else value for key, value in description.items()}
+    return kinds[fields.pop("kind")](**fields)
+
+
+def stream(
+    source: Source, root: Path, photographs: Photographs, failures: list[Unreadable] | None = None
+) -> Iterator[tuple[int, Item]]:
+    """Each sample's row and pixels, decoding every file once. Given `failures`, unreadable files are added to it."""
+
+    def render(numbers: np.ndarray) -> list[tuple[int, Item]]:
+        found: list[tuple[int, Item]] = []
+        for photograph in map(photographs.__getitem__, numbers):
+            try:
+                found += zip(photograph.rows.tolist(), source.render(root, photograph), strict=True)
+            except Unreadable as error:
+                if failures is None:
+                    raise
+                failures.append(error)
+        return found
+
+    # Small files go to a thread a megapixel at a time; handing over each would cost more than decoding it.
+    megapixel = photographs.sizes.prod(axis=1).cumsum() // 10**6
+    for found in in_threads(render, np.split(np.arange(len(photographs)), np.flatnonzero(np.diff(megapixel)) + 1)):
+        yield from found

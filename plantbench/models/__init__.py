@@ -1,0 +1,1 @@
+"""Plain networks. docs/models.md gives the contract that each meets."""

@@ -1,0 +1,63 @@
+"""timm networks by name."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from huggingface_hub import try_to_load_from_cache
+from torch import nn
+
+from plantbench.errors import InputError
+
+
+def timm_network(name: str, pretrained: bool | str, input_size: int | None = None, **arguments: Any) -> Any:
+    """`pretrained` may be the path of a weights file. Weights already downloaded are used without asking the hub."""
+    if not timm.is_model(name):
+        raise InputError(f"model.name={name} is not a timm network. `timm.list_models()` lists them.")
+    try:
+        known = timm.get_pretrained_cfg(name)
+        if input_size and getattr(known, "fixed_input_size", False):  # transformers are built for one size
+            arguments.setdefault("img_size", input_size)
+        file = pretrained if isinstance(pretrained, str) else None
+        if file and not Path(file).is_file():
+            raise FileNotFoundError(f"there is no file {file}")
+        if pretrained is True and (hub_id := getattr(known, "hf_hub_id", None)):
+            file = try_to_load_from_cache(hub_id, "model.safetensors")
+        overlay = {"file": file} if isinstance(file, str) else None
+        return timm.create_model(name, pretrained=bool(pretrained), pretrained_cfg_overlay=overlay, **arguments)
+    except Exception as error:
+        if not pretrained or isinstance(error, TypeError):
+            raise
+        raise InputError(
+            f"The weights of {name} could not be loaded ({str(error).splitlines()[0]}). Fetch them with "
+            "`plantbench prepare` where there is a network, or set model.pretrained to a file or to false."
+        ) from error
+
+
+class Normalise(nn.Module):
+    """Colour in 0 to 1 → what the backbone was trained on. Any further channel passes unchanged."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, backbone: Any, channels: int = 3) -> None:
+        super().__init__()
+        for name, neutral in (("mean", 0.0), ("std", 1.0)):
+            values = [*backbone.pretrained_cfg[name], *[neutral] * (channels - 3)]
+            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return (images - self.mean) / self.std
+
+
+def freeze_early(backbone: Any, stride: int) -> None:
+    """Stop training the layers that work at strides up to `stride`, which spares their backward pass."""
+    if not stride:
+        return
+    stages = getattr(backbone.feature_info, "info", backbone.feature_info)
+    # A network cut down to its features has "stages_0" where the whole one has "stages.0".
+    early = tuple(stage["module"].replace("_", ".") + "." for stage in stages if stage["reduction"] <= stride)
+    inside = [name.replace("_", ".").startswith(early) for name, _ in backbone.named_parameters()]
+    for position, parameter in enumerate(backbone.parameters()):
+        parameter.requires_grad_(not any(inside[position:]))

@@ -1,0 +1,101 @@
+"""torchvision's Faster R-CNN, with its convolutions in mixed precision and its geometry in float32."""
+
+from collections import OrderedDict
+from typing import Any
+
+import torch
+from timm.layers import freeze_batch_norm_2d
+from torch import nn
+from torch.utils._pytree import tree_map
+from torchvision.models import detection, resnet50
+from torchvision.models.detection.backbone_utils import BackboneWithFPN
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
+from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
+from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
+
+from plantbench.errors import InputError
+from plantbench.models.backbones import timm_network
+
+
+class FasterRCNN(nn.Module):
+    """With no `name`, ResNet50 and COCO weights; with one, that timm backbone and its ImageNet weights.
+
+    `pretrained` may be the path of a file that holds those weights.
+    """
+
+    def __init__(
+        self, num_classes: int, name: str | None = None, pretrained: bool | str = True, **arguments: Any
+    ) -> None:
+        super().__init__()
+        backbone = _TimmPyramid(name, pretrained) if name else _resnet50_pyramid()
+        options = {"box_detections_per_img": 1500, "rpn_pre_nms_top_n_test": 1500, "rpn_post_nms_top_n_test": 1500}
+        self.detector = detection.FasterRCNN(backbone, 91, **options | arguments)
+        self.detector.transform.resize = _unresized  # images arrive at the size that `data.sides` asks for
+        if pretrained and not name:
+            self.detector.load_state_dict(_coco_weights(pretrained))
+        heads = self.detector.roi_heads
+        heads.box_predictor = FastRCNNPredictor(heads.box_predictor.cls_score.in_features, num_classes + 1)
+        self.detector.backbone = _Mixed(backbone)
+        self.detector.rpn.head.conv = _Mixed(self.detector.rpn.head.conv)
+        heads.box_head = _Mixed(heads.box_head)
+
+    def forward(self, images: list[torch.Tensor], targets: list[dict[str, torch.Tensor]] | None = None) -> Any:
+        kind = images[0].device.type
+        for part in self.detector.modules():
+            if isinstance(part, _Mixed):
+                part.dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+        # Under autocast, anchors and boxes would be bfloat16 too: steps of 16 px above 2048.
+        with torch.autocast(kind, enabled=False):
+            if targets is not None:
+                return self.detector(images, [{"boxes": t["boxes"], "labels": t["labels"] + 1} for t in targets])
+            return [found | {"labels": found["labels"] - 1} for found in self.detector(images)]
+
+
+def _unresized(image: torch.Tensor, target: Any = None) -> tuple[torch.Tensor, Any]:
+    return image, target
+
+
+def _resnet50_pyramid() -> nn.Module:
+    body = resnet50(norm_layer=lambda channels: FrozenBatchNorm2d(channels, eps=1e-10))
+    for name, parameter in body.named_parameters():  # as torchvision trains it
+        parameter.requires_grad_(not name.startswith(("conv1", "layer1")))
+    return BackboneWithFPN(body, {f"layer{n + 1}": str(n) for n in range(4)}, [256, 512, 1024, 2048], 256)
+
+
+def _coco_weights(pretrained: bool | str) -> Any:
+    try:
+        if isinstance(pretrained, str):
+            return torch.load(pretrained, map_location="cpu", weights_only=True)
+        return detection.FasterRCNN_ResNet50_FPN_Weights.COCO_V1.get_state_dict(check_hash=True)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"The COCO weights could not be loaded ({error}). Set model.pretrained to a copy of "
+            "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth, or use ImageNet weights with model.name=resnet50.tv_in1k."
+        ) from error
+
+
+class _TimmPyramid(nn.Module):
+    out_channels = 256
+
+    def __init__(self, name: str, pretrained: bool | str) -> None:
+        super().__init__()
+        body = timm_network(name, pretrained, features_only=True, out_indices=(-4, -3, -2, -1))
+        self.body = freeze_batch_norm_2d(body)  # a batch of one image gives no usable statistics
+        self.fpn = FeaturePyramidNetwork(body.feature_info.channels(), self.out_channels, LastLevelMaxPool())
+
+    def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        return self.fpn(OrderedDict((str(n), level) for n, level in enumerate(self.body(images))))
+
+
+class _Mixed(nn.Module):
+    """Runs a part under autocast, and hands back float32."""
+
+    def __init__(self, part: nn.Module) -> None:
+        super().__init__()
+        self.part = part
+        self.dtype: torch.dtype | None = None
+
+    def forward(self, inputs: torch.Tensor) -> Any:
+        with torch.autocast(inputs.device.type, self.dtype, enabled=self.dtype is not None):
+            outputs = self.part(inputs.contiguous(memory_format=torch.channels_last))
+        return tree_map(torch.Tensor.float, outputs)

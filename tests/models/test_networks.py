@@ -1,0 +1,81 @@
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from torchvision.models.detection import fasterrcnn_resnet50_fpn
+
+from plantbench import InputError
+from plantbench.models.classifiers import FrozenBackbone, GarbougeCNN, TimmClassifier
+from plantbench.models.dense import DenseDetector
+from plantbench.models.faster_rcnn import FasterRCNN
+
+SMALL = {"name": "test_resnet", "pretrained": False}
+
+
+def test_the_stage_network_has_the_parameters_worked_out_by_hand():
+    convolutions = (9 * 4 + 1) * 32 + (9 * 32 + 1) * 64 + (9 * 64 + 1) * 128 + (9 * 128 + 1) * 128
+    dense = (4 * 4 * 128 + 1) * 256 + (256 + 1) * 4
+    assert (
+        sum(weights.numel() for weights in GarbougeCNN(4, in_channels=4).parameters())
+        == convolutions + dense
+        == 766_692
+    )
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        (TimmClassifier, SMALL),
+        (TimmClassifier, SMALL | {"name": "test_vit"}),
+        (FrozenBackbone, SMALL),
+        (GarbougeCNN, {"padding": "valid"}),
+    ],
+)
+def test_classifiers_meet_the_contract(kind, arguments, channels):
+    network = kind(num_classes=5, in_channels=channels, input_size=48, **arguments)
+    assert network(torch.rand(2, channels, 48, 48)).shape == (2, 5)
+
+
+@pytest.mark.parametrize("kind", [DenseDetector, FasterRCNN])
+def test_detectors_meet_the_contract_with_float32_boxes_under_bfloat16(kind):
+    torch.manual_seed(0)
+    network = kind(
+        num_classes=2, **SMALL, **({"min_score": 0} if kind is DenseDetector else {"box_batch_size_per_image": 8})
+    )
+    images = [torch.rand(3, 32, 2200), torch.rand(3, 32, 90)]
+    targets = [
+        {"boxes": torch.tensor([[2101.0, 3, 2110, 12]]), "labels": torch.tensor([1])},
+        {"boxes": torch.zeros(0, 4), "labels": torch.zeros(0, dtype=int)},
+    ]
+    with torch.autocast("cpu", torch.bfloat16):
+        assert sum(network(images, targets).values()).isfinite()
+        with torch.no_grad():
+            (found,) = network.eval()(images[:1])
+    assert found["boxes"].dtype == torch.float32
+    assert (found["boxes"] != found["boxes"].bfloat16().float()).any()
+    assert set(found["labels"].tolist()) <= {0, 1}
+
+
+def test_coco_weights_load_from_a_file(tmp_path):
+    weights = fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None).state_dict()
+    torch.save(weights, tmp_path / "coco.pth")
+    detector = FasterRCNN(1, pretrained=str(tmp_path / "coco.pth")).detector
+    assert detector.backbone.part.body.conv1.weight.equal(weights["backbone.body.conv1.weight"])
+    assert detector.rpn.head.cls_logits.weight.equal(weights["rpn.head.cls_logits.weight"])
+    assert detector.roi_heads.box_predictor.cls_score.out_features == 2
+    with pytest.raises(InputError, match="COCO weights could not be loaded"):
+        FasterRCNN(1, pretrained=str(tmp_path / "absent.pth"))
+
+
+def test_timm_weights_load_from_a_file_and_early_layers_can_be_frozen(tmp_path):
+    weights = timm.create_model("test_convnext").state_dict()
+    save_file(weights, file := str(tmp_path / "weights.safetensors"))
+    for backbone in (
+        kind(3, "test_convnext", file, freeze_stride=4).backbone for kind in (TimmClassifier, DenseDetector)
+    ):
+        assert next(backbone.parameters()).equal(weights["stem.0.weight"])
+        frozen = {
+            name.replace("_", ".")[:8] for name, values in backbone.named_parameters() if not values.requires_grad
+        }
+        assert frozen == {"stem.0.w", "stem.0.b", "stem.1.w", "stem.1.b", "stages.0"}
