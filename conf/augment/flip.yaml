@@ -1,0 +1,2 @@
+transforms:
+  - _target_: albumentations.HorizontalFlip

@@ -1,0 +1,3 @@
+# Quarter turns and both flips.
+transforms:
+  - _target_: albumentations.D4

@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - override /model: dense
+  - override /optim: adamw_cosine
+  - override /augment: scenes
+
+name: detection
+task: detection
+default_epochs: 10
+default_steps: 1500
+data: {size: 192, batch_size: 8}
+optim: {lr: 2e-3, backbone_lr_share: 0.2}

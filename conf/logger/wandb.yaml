@@ -1,0 +1,2 @@
+name: wandb
+project: plantbench

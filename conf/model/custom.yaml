@@ -1,0 +1,2 @@
+# Your own class (docs/models.md). Giving model._target_ chooses this file.
+_target_: ???

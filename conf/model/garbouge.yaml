@@ -1,0 +1,2 @@
+_target_: plantbench.models.classifiers.GarbougeCNN
+padding: same

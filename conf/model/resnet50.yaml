@@ -1,0 +1,2 @@
+defaults: [timm, _self_]
+name: resnet50.tv_in1k

@@ -1,0 +1,5 @@
+"""`python -m plantbench`."""
+
+from plantbench.cli import main
+
+main()

@@ -1,0 +1,28 @@
+"""The `plantbench` command: argument parsing and printing only."""
+
+import sys
+from collections.abc import Sequence
+
+from plantbench.cli import challenge, data, training
+from plantbench.cli.app import app
+from plantbench.errors import Interrupted, PlantbenchError
+
+__all__ = ["app", "challenge", "data", "main", "training"]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="plantbench")
+    except PlantbenchError as error:
+        _leave(str(error), error.status)
+    except KeyboardInterrupt:
+        _leave("Stopped.", Interrupted.status)
+    except OSError as error:
+        if not error.filename:
+            raise
+        _leave(f"{error.filename}: {error.strerror}. Check the path, or write somewhere else.", 2)
+
+
+def _leave(message: str, status: int) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,108 @@
+"""Commands that report, compare and rank."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import plantbench
+from plantbench.cli.app import OVERRIDES, Json, app, print_json
+
+PANEL = "Report, compare and rank"
+Against = Annotated[Path, typer.Option(help="The benchmark's folder.")]
+Metric = Annotated[str | None, typer.Option(help="The task's headline metric by default.")]
+Absent = Annotated[
+    bool, typer.Option("--absent-is-empty", help="In COCO results, an image without results had no plants.")
+]
+
+
+class Format(StrEnum):
+    terminal = "terminal"
+    markdown = "markdown"
+    latex = "latex"
+
+
+@app.command(rich_help_panel=PANEL)
+def report(
+    runs: list[Path],
+    out: Annotated[Path, typer.Option(help="The HTML file.")],
+    root: Annotated[Path | None, typer.Option(help="Where the images are now, if they have moved.")] = None,
+) -> None:
+    """Write one self-contained page."""
+    print(f"Wrote {plantbench.report(runs, out, root)}")
+
+
+@app.command(rich_help_panel=PANEL)
+def compare(runs: list[Path], metric: Metric = None, format: Format = Format.terminal, json: Json = False) -> None:
+    """Compare runs on the same folds with the first."""
+    from plantbench.challenge.ranking import comparison_table
+
+    comparison = plantbench.compare(runs, metric)
+    if json:
+        return print_json(comparison)
+    table = comparison_table(comparison)
+    if format == Format.terminal:
+        return table.print()
+    print(table.latex() if format == Format.latex else table.markdown(), end="")
+
+
+@app.command(context_settings=OVERRIDES, rich_help_panel=PANEL)
+def freeze(
+    context: typer.Context,
+    hidden: Annotated[bool, typer.Option("--hidden", help="One test part, whose labels stay in private/.")] = False,
+) -> None:
+    """Fix truth, folds and protocol as a benchmark: experiment=NAME data.root=PATH out=BENCHMARK."""
+    benchmark = plantbench.freeze(*context.args, hidden=hidden)
+    print(f"Wrote {benchmark.path}, version {benchmark.identity}, with {len(benchmark.tests):,} test samples.")
+
+
+@app.command(rich_help_panel=PANEL)
+def submit(
+    source: Annotated[Path, typer.Argument(help="A run, a predictions CSV or COCO results.")],
+    against: Against,
+    name: Annotated[str, typer.Option(help="The team.")],
+    out: Annotated[Path, typer.Option(help="The .zip file.")],
+    absent_is_empty: Absent = False,
+) -> None:
+    """Check predictions against a benchmark, and pack them."""
+    print(f"Checked, and wrote {plantbench.submit(source, against, name, out, absent_is_empty)}")
+
+
+@app.command(rich_help_panel=PANEL)
+def score(
+    source: Annotated[Path, typer.Argument(help="A submission, a predictions CSV, COCO results or a run.")],
+    against: Against,
+    reference: Annotated[bool, typer.Option("--reference", help="Score boxes with pycocotools itself.")] = False,
+    codabench: Annotated[
+        Path | None, typer.Option(help="Also write the flat scores.json that Codabench reads.")
+    ] = None,
+    absent_is_empty: Absent = False,
+    json: Json = False,
+) -> None:
+    """Score predictions against a benchmark's truth."""
+    from plantbench.reports.text import scores_table
+
+    scores = plantbench.score(source, against, reference, codabench, absent_is_empty)
+    if json:
+        return print_json(scores)
+    scores_table(source.name, scores, []).print()
+
+
+@app.command(rich_help_panel=PANEL)
+def leaderboard(
+    folder: Annotated[Path, typer.Argument(help="A folder of submissions.")],
+    against: Against,
+    out: Annotated[Path, typer.Option(help="The folder for the site, CSV and Markdown.")],
+    metric: Metric = None,
+    json: Json = False,
+) -> None:
+    """Rank submissions, with intervals and ties. Exits with 2 if any was refused."""
+    from plantbench.challenge.ranking import leaderboard_table
+
+    board = plantbench.leaderboard(folder, against, out, metric)
+    if json:
+        print_json(board)
+    else:
+        leaderboard_table(board).print()
+    raise typer.Exit(2 * bool(board["refused"]))

@@ -1,0 +1,134 @@
+"""Commands that train, or use what was trained."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import plantbench
+from plantbench.cli.app import OVERRIDES, Json, Pots, TimeFormat, app, print_json
+
+if TYPE_CHECKING:
+    from plantbench.experiment.sweep import Outcome
+    from plantbench.runs.folder import Run
+
+PANEL = "Train and predict"
+
+
+def _print_scores(run: "Run", more: list[str]) -> None:
+    from plantbench.reports.text import scores_table
+
+    scores_table(run.name, run.scores, [*more, *run.record["notes"], f"Report: {run.path / 'report.html'}"]).print()
+
+
+def _print_sweep(outcomes: list["Outcome"]) -> None:
+    from plantbench.reports.text import SIMULATED, TextTable, folds_done, with_spread, with_unit
+    from plantbench.scoring import TASKS, shown
+
+    shared = set.intersection(*(set(outcome.overrides) for outcome in outcomes if outcome.overrides))
+    rows, notes = [], []
+    for outcome in outcomes:
+        job = " ".join(word for word in outcome.overrides if word not in shared)
+        run = plantbench.Run(outcome.run) if outcome.run else None
+        scores, metric = run.scores if run else {}, outcome.metric or ""
+        test = scores["metrics"].get(headline := TASKS[run.task].headline) if run else None
+        rows.append(
+            [
+                job,
+                run.name if run else "–",
+                "failed" if outcome.error else folds_done(scores),
+                f"{with_unit(metric)} {shown(metric, outcome.objective)}" if outcome.objective is not None else "–",
+                f"{with_unit(headline)} {with_spread(headline, test)}" if test else "–",
+            ]
+        )
+        notes += [f"{job} failed: {outcome.error}"] * bool(outcome.error) + [SIMULATED] * scores.get("simulated", False)
+    header = ["Job", "Run", "State", "Validation (job)", "Test (run)"]
+    TextTable(f"Sweep of {len(outcomes)} jobs", header, rows, list(dict.fromkeys(notes)), names=3).print()
+
+
+@app.command(rich_help_panel=PANEL)
+def demo(out: Path = Path("demo"), json: Json = False) -> None:
+    """Simulate data, run all three tasks, and write one report."""
+    runs = plantbench.demo(out)
+    if json:
+        return print_json({run.task: run.scores for run in runs})
+    for run in runs:
+        _print_scores(run, [])
+    print(f"\nAll three on one page: {out / 'report.html'}")
+
+
+@app.command(context_settings=OVERRIDES, add_help_option=False, rich_help_panel=PANEL)
+def run(context: typer.Context, json: Json = False) -> None:
+    """Train and score every fold: experiment=NAME data.root=PATH, any overrides, and -m to sweep."""
+    from plantbench.experiment.sweep import run_hydra
+    from plantbench.reports.text import with_unit
+    from plantbench.scoring import shown
+
+    outcomes, swept = run_hydra(context.args), bool({"-m", "--multirun"} & set(context.args))
+    if not outcomes or (not swept and outcomes[0].error):  # Hydra or the job has said all there is to say
+        raise typer.Exit(outcomes[0].status if outcomes else 0)
+    if json:
+        jobs = [
+            asdict(outcome) | {"scores": outcome.run and plantbench.Run(outcome.run).scores} for outcome in outcomes
+        ]
+        print_json(jobs if swept else jobs[0]["scores"])
+    elif swept:
+        _print_sweep(outcomes)
+    elif (only := outcomes[0]).run and only.metric:
+        validation = f"Validation {with_unit(only.metric)}: {shown(only.metric, only.objective)}"
+        _print_scores(plantbench.Run(only.run), [validation] * (only.objective is not None))
+    raise typer.Exit(max(outcome.status for outcome in outcomes))
+
+
+@app.command(context_settings=OVERRIDES, rich_help_panel=PANEL)
+def prepare(context: typer.Context) -> None:
+    """Fill the cache and fetch weights, for offline nodes. Takes the overrides of run."""
+    for path in plantbench.prepare(*context.args):
+        print(f"Cached {path.stat().st_size / 1e6:,.0f} MB in {path}")
+
+
+@app.command(rich_help_panel=PANEL)
+def predict(
+    run: Path,
+    path: Annotated[Path, typer.Argument(help="An image, a folder of them, or a time-lapse.")],
+    out: Annotated[Path, typer.Option(help="The folder for tables and overlays.")],
+    fold: Annotated[str, typer.Option(help="One fold's model, or the mean of several: 0,1,2 or all.")] = "0",
+    overlays: bool = True,
+    species: Annotated[Path | None, typer.Option(help="A species run, to name each detected plant.")] = None,
+    area: Annotated[float | None, typer.Option(help="Square metres in one image, or in its region.")] = None,
+    region: Annotated[str | None, typer.Option(help="Count only here: 'x,y x,y' corners, or a polygon.")] = None,
+    track: Annotated[bool, typer.Option("--track", help="Follow plants through each tray's images.")] = False,
+    pots: Pots = None,
+    time_format: TimeFormat = None,
+    json: Json = False,
+) -> None:
+    """Apply a run to new images or time-lapses, and write CSV tables and overlays."""
+    from plantbench.reports.text import SIMULATED, TextTable
+
+    result = plantbench.predict(run, path, out, fold, overlays, species, area, region, track, pots, time_format)
+    unreadable = [str(error) for error in result.unreadable]
+    if json:
+        print_json(
+            {"images": result.images, "counts": result.counts, "unreadable": unreadable, "simulated": result.simulated}
+        )
+    else:
+        unit = {"detection": "Plants", "species": "Samples", "stages": "Pots at the end"}[plantbench.Run(run).task]
+        rows = [
+            [name, f"{count:,}", *([f"{count / result.images / area:,.2f}"] if area else [])]
+            for name, count in sorted(result.counts.items())
+        ]
+        header = ["", unit, *["Mean per m²"] * bool(area)]
+        TextTable(
+            f"{result.images:,} images", header, rows, [SIMULATED] * result.simulated + [f"Tables are in {out}"]
+        ).print()
+    if unreadable:
+        raise plantbench.InputError(
+            "\n".join([f"{len(unreadable):,} left out, as {out / 'unreadable.csv'} lists:", *unreadable[:20]])
+        )
+
+
+@app.command(rich_help_panel=PANEL)
+def export(run: Path, out: Annotated[Path, typer.Option(help="The .onnx file.")], fold: int = 0) -> None:
+    """Write a fold's network as ONNX, with its classes and preprocessing."""
+    print(f"Wrote {out}. It differs from torch by {plantbench.export(run, out, fold):.1g}.")

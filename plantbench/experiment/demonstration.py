@@ -1,0 +1,30 @@
+"""`plantbench demo`: all three tasks on simulated data, with small networks that need no download."""
+
+from pathlib import Path
+
+from plantbench.experiment.commands import run
+from plantbench.files import console
+from plantbench.reports.run_page import report
+from plantbench.runs.folder import Run
+from plantbench.simulate import simulate_timelapse, simulate_trays
+
+_SHARED = ["model.name=resnet10t", "model.pretrained=false", "cv.folds=3", "optim.lr=2e-3", "optim.backbone_lr_share=1"]
+_RUNS = {
+    "species": ("trays", ["data.size=48", "trainer.max_epochs=8"]),
+    "detection": ("trays", ["data.size=128", "data.plant_px=10", "trainer.max_steps=200"]),
+    "stages": ("timelapse", ["data.size=48", "trainer.max_epochs=4"]),
+}
+
+
+def demo(out: Path | str = "demo") -> list[Run]:
+    """Simulate data in `out`, cross-validate a model for each task, and write `out/report.html`."""
+    out = Path(out)
+    console.print(f"Simulating trays and time-lapses in {out}")
+    simulate_trays(out / "trays", species=6, images=5, scale=0.3, plants=16)
+    simulate_timelapse(out / "timelapse", grid=(3, 5), minutes=180)
+    runs = []
+    for task, (data, overrides) in _RUNS.items():
+        console.print(f"Cross-validating {task}")
+        runs.append(run(f"experiment={task}", f"data.root={out / data}", f"out={out / task}", *_SHARED, *overrides))
+    report(runs, out / "report.html")
+    return runs

@@ -1,0 +1,127 @@
+"""No work is lost, and what is resumed ends as if it had never stopped."""
+
+import errno
+import multiprocessing
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import plantbench
+from plantbench.cli import main
+from plantbench.tasks.schedule import Schedule
+from tests.tools import COMMAND, command
+
+
+@pytest.fixture
+def stop_at(monkeypatch):
+    """Send this process a signal at one step."""
+
+    def arrange(step, number):
+        advance, sent = Schedule.advance, []
+
+        def advance_and_signal(self, seconds):
+            advance(self, seconds)
+            if self.progress.step == step and not sent:
+                sent.append(os.kill(os.getpid(), number))
+
+        monkeypatch.setattr(Schedule, "advance", advance_and_signal)
+
+    return arrange
+
+
+@pytest.mark.parametrize(
+    ("task", "number"), [("species", signal.SIGINT), ("detection", signal.SIGTERM), ("stages", signal.SIGUSR1)]
+)
+def test_a_signal_saves_and_the_same_command_goes_on(recipes, runs, stop_at, task, number):
+    uninterrupted = runs[task].predictions
+    stop_at(5, number)
+    assert "Repeat the command" in command("run", *recipes[task], "out=run", status=130).err
+    assert "goes on from step 6" in command("run", *recipes[task], "out=run").err
+    assert plantbench.Run("run").predictions.equals(uninterrupted)
+
+
+def test_a_cut_off_checkpoint_starts_its_fold_again(recipes, runs, stop_at):
+    uninterrupted = runs["species"].predictions
+    stop_at(5, signal.SIGINT)
+    command("run", *recipes["species"], "out=run", status=130)
+    os.truncate("run/fold-0/resume.ckpt", 999)
+    assert "is damaged, so this fold starts again" in command("run", *recipes["species"], "out=run").err
+    assert plantbench.Run("run").predictions.equals(uninterrupted)
+
+
+def test_a_full_disk_is_named_and_finished_folds_survive(recipes, runs, monkeypatch):
+    uninterrupted, write = runs["species"].predictions, Path.write_bytes
+
+    def write_until_full(path, data):
+        if "fold-1" in str(path):
+            write(path, data[:10])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", write_until_full)
+        assert "the disk is full" in command("run", *recipes["species"], "out=run", status=1).err
+    assert plantbench.Run("run").scores["folds_finished"] == [0]
+    assert not list(Path("run").rglob("*.unfinished"))
+    assert plantbench.run(*recipes["species"], "out=run").predictions.equals(uninterrupted)
+
+
+def test_a_nan_loss_fails_its_job_and_hides_no_other(recipes):
+    said = command("run", *recipes["species"], "-m", "model.nan_after=2,null", "cv.only=0", "out=sweep", status=1)
+    assert "the loss became NaN by step 3" in said.out
+    assert "partial: 1 of 3 folds" in said.out
+    states = [plantbench.Run(path).fold(0).status["status"] for path in Path("sweep").glob("species-*")]
+    assert sorted(states) == ["failed", "finished"]
+
+
+def test_a_sweep_killed_20_times_ends_with_the_same_predictions(recipes, tmp_path):
+    # Each attempt is forked from a server that has torch imported, so that the kills land in real work.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["plantbench.experiment.loop", "plantbench.experiment.training", "plantbench.cli"])
+    plateau = ["optim=adam_plateau", "optim.patience=1", "optim.early_stop=null", "trainer.max_steps=150", "cv.folds=2"]
+    sweep = ["run", "-m", *recipes["species"], *plateau, "seed=0,1", "checkpoint_minutes=0.001"]
+    command(*sweep, "out=calm")
+
+    def attempt():
+        process = context.Process(
+            target=main, args=([*sweep, f"out={tmp_path}/killed", f"cache.dir={tmp_path}/cache"],)
+        )
+        process.start()
+        return process
+
+    def steps():
+        histories = (
+            fold.history for path in Path("killed").glob("*/run.json") for fold in plantbench.Run(path.parent).all_folds
+        )
+        return sum(history["step"].max() for history in histories if len(history))
+
+    generator, resumed = random.Random(0), 0
+    for step in sorted(generator.sample(range(540), 17) + [0] * 3):
+        process = attempt()
+        while steps() < step and process.is_alive():
+            time.sleep(0.03)
+        time.sleep(generator.uniform(0, 0.1 if step else 1))
+        process.kill()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
+        resumed += any(Path("killed").glob("*/*/resume.ckpt"))
+    (process := attempt()).join()
+    assert process.exitcode == 0
+    assert resumed >= 10
+    assert len(calm := list(Path("calm").glob("species-*"))) == 2
+    for path in calm:
+        assert plantbench.Run(Path("killed") / path.name).predictions.equals(plantbench.Run(path).predictions)
+
+
+def test_two_identical_commands_started_together_corrupt_nothing(recipes, runs):
+    arguments = [*COMMAND, "run", *recipes["stages"], "out=run", "cache.dir=cold"]
+    both = [subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) for _ in range(2)]
+    said = "".join(process.communicate()[0] for process in both)
+    assert [process.returncode for process in both] == [0, 0], said
+    assert said.count(" finished: ") == 3
+    assert plantbench.Run("run").scores == runs["stages"].scores
