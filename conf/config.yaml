@@ -9,7 +9,7 @@ defaults:
   - cv: kfold
   - trainer: default
   - logger: csv
-  - experiment: ???
+  - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

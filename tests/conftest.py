@@ -13,6 +13,7 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["PLANTBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PLANTBENCH_THREADS"] = "1"  # two tests run side by side
     os.environ["PYTHONPATH"] = str(REPOSITORY)  # commands started by the tests import tests.own_models
 
 

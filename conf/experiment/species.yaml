@@ -10,3 +10,4 @@ default_epochs: 15
 default_steps: 300
 data: {size: 128, batch_size: 32}
 loss: {smoothing: 0.1}
+optim: {lr: 4e-4}

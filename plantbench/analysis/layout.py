@@ -11,8 +11,8 @@ from plantbench.errors import InputError, listed
 from plantbench.files import write_bytes
 from plantbench.formats import read_dataset
 from plantbench.formats.images import encode, header
-from plantbench.formats.timelapse import OVERLAY, list_frames
-from plantbench.formats.tree import Tree, read_bytes
+from plantbench.formats.timelapse import list_frames
+from plantbench.formats.tree import OVERLAY, Tree, read_bytes
 from plantbench.phenotyping.pots import pot_grid
 from plantbench.reports.pictures import color_of, overlay
 from plantbench.samples.plants import tracked_plants

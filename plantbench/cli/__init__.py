@@ -7,7 +7,8 @@ from plantbench.cli import challenge, data, training
 from plantbench.cli.app import app
 from plantbench.errors import Interrupted, PlantbenchError
 
-__all__ = ["app", "challenge", "data", "main", "training"]
+_PANELS = [training.PANEL, data.PANEL, challenge.PANEL]
+app.registered_commands.sort(key=lambda each: _PANELS.index(str(each.rich_help_panel)))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -53,7 +53,8 @@ class Photographs:
 
     def __getitem__(self, number: int) -> Photograph:
         rows = self.order[self.starts[number] : self.starts[number + 1]]
-        image, depth = [*self.names[number], None][:2]
+        image, *depths = self.names[number]
+        depth = depths[0] if depths else None
         return Photograph(
             rows, image, depth, tuple(self.sizes[number]), None if self.boxes is None else self.boxes[rows]
         )
@@ -149,7 +150,7 @@ def describe(source: Source) -> dict[str, Any]:
 def source_from(description: dict[str, Any]) -> Source:
     kinds: dict[str, Any] = {kind.__name__: kind for kind in (CutOuts, PotCrops, Scenes)}
     fields = {key: tuple(value) if isinstance(value, list) else value for key, value in description.items()}
-    return kinds[fields.pop("kind")](**fields)
+    return kinds[str(fields.pop("kind"))](**fields)
 
 
 def stream(

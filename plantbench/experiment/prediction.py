@@ -90,7 +90,7 @@ def predict(
         raise InputError(f"{path}: there are no images in this folder or below it.")
 
     model = Ensemble(run, fold)
-    result.simulated = is_simulated(tree.root)
+    result.simulated, result.unreadable = is_simulated(tree.root), tree.unopened
     result.out.mkdir(parents=True, exist_ok=True)
     (result.out / PREDICTED).touch()
     if result.simulated:

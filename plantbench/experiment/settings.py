@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from importlib.resources import files
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_module
@@ -130,11 +132,15 @@ def explained(error: Exception) -> InputError:
         key = getattr(error, "full_key", None) or missing[1]
         text = f"{key} is not set. Add {key}=... to the command."
     elif error.__cause__ and isinstance(error.__cause__, OmegaConfBaseException):
-        text += "\n" + str(error.__cause__).splitlines()[0]
+        text = f"{lines[0]} {str(error.__cause__).splitlines()[0]}. `plantbench run --help` lists the settings."
     return InputError(text)
 
 
 def settings_from(config: DictConfig | dict[str, Any]) -> Settings:
+    if "task" not in config:
+        conf = Path(str(files(CONF))) / "experiment"
+        names = sorted(path.relative_to(conf).with_suffix("").as_posix() for path in conf.rglob("*.yaml"))
+        raise InputError(f"Choose an experiment, with experiment=NAME: {', '.join(names)}.")
     try:
         settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Settings), config))
     except OmegaConfBaseException as error:

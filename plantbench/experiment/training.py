@@ -162,9 +162,9 @@ def _keep(inputs: Inputs, module: TaskModule, training: Part, trainer: Trainer) 
         predictor.network.load_state_dict(module.best_weights)
     on_device(predictor.network, hardware)  # Lightning leaves it on the CPU
     if isinstance(predictor, DetectionPredictor):
-        if "threshold" not in progress.validation:  # no validation part: up to 100 training images serve
+        if "threshold" not in progress.validation:  # no validation part: a few training images serve
             ids = training.truth.samples["id"]
-            some = inputs.part(training.truth.only(ids[:: 1 + len(ids) // 100]), training.items)
+            some = inputs.part(training.truth.only(ids[:: 1 + len(ids) // 20]), training.items)
             predictor.threshold = counting_threshold(some.truth, some.predict(predictor))
         predictor.threshold = progress.validation.get("threshold", predictor.threshold)
     if not trainer.is_global_zero:

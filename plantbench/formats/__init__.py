@@ -7,7 +7,7 @@ from plantbench.files import write_text
 from plantbench.formats import coco, folders, frames, listing, oppd, supervisely, timelapse, voc, yolo
 from plantbench.formats.checks import check
 from plantbench.formats.tree import Tree
-from plantbench.tables.dataset import Dataset, Reading
+from plantbench.tables.dataset import Dataset, Fault, Reading
 
 SIMULATED = "SIMULATED.md"
 
@@ -35,6 +35,7 @@ def read_dataset(path: Tree | Path | str, settings: Reading | None = None, cache
     if dataset.images.empty:
         causes = "".join(f"\n{fault}" for fault in dataset.faults[:20])
         raise InputError(f"{tree.path}: read as {name}, it has no usable images.{causes}")
+    dataset.faults += [Fault(archive.file, archive.cause, severity="note") for archive in tree.unopened]
     dataset.simulated = is_simulated(tree.root)
     return check(dataset, cache)
 

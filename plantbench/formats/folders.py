@@ -1,5 +1,7 @@
 """One folder of images per class, with or without train, valid and test folders above."""
 
+import unicodedata
+
 import pandas as pd
 
 from plantbench.formats.tree import Tree, part_named
@@ -19,7 +21,7 @@ def read(tree: Tree, settings: Reading) -> Dataset:
     for name, path in zip(tree.images, paths, strict=True):
         part = part_named(path[0]) if path else None
         if below := path[bool(part) :]:
-            rows.append((name, name, below[0], part))
+            rows.append((name, name, unicodedata.normalize("NFC", below[0]), part))
         else:
             faults.append(Fault(name, "the image is in no class folder. Move it into one, or out of the dataset."))
     images = pd.DataFrame(rows, columns=["image", "file", "label", "given"])

@@ -30,7 +30,7 @@ def read(tree: Tree, settings: Reading) -> Dataset:
     sheet = tree.sheet(file, spelled(_REQUIRED, settings), spelled(_OPTIONAL, settings))
     faults: list[Fault] = []
     frames = rows_of(sheet, {"color", "stage"}).assign(
-        pot=sheet.text("pot"), time=sheet.times("time"), image=located(tree, sheet, "color", faults)
+        pot=sheet.names("pot"), time=sheet.times("time"), image=located(tree, sheet, "color", faults)
     )
     if settings.depth and "depth" in sheet and (sheet.cells["depth"] != "").any():
         frames["depth"] = located(tree, sheet, "depth", faults)

@@ -27,6 +27,8 @@ class Header(NamedTuple):
 def header(data: bytes, name: str) -> Header:
     if data.startswith(b"version https://git-lfs"):
         raise Unreadable(name, "this is a Git LFS pointer, not an image. Run `git lfs pull`.")
+    if name.lower().endswith(".heic"):
+        raise Unreadable(name, "HEIC images cannot be read. Convert it to JPEG.")
     try:
         with Image.open(io.BytesIO(data)) as image:
             (width, height), mode = image.size, image.mode

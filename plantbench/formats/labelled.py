@@ -1,5 +1,6 @@
 """What the readers of boxes share: gathering rows file by file, without stopping at a faulty one."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -31,7 +32,7 @@ class Gathered:
             self.faults.append(Fault(error.file, error.cause, place))
         except KeyError as error:
             self.faults.append(Fault(file, f"{error} is missing. Export the labels again.", place))
-        except (ValueError, TypeError, AttributeError, IndexError, SyntaxError) as error:
+        except (ValueError, TypeError, AttributeError, IndexError, OverflowError, SyntaxError) as error:
             self.faults.append(Fault(file, f"cannot be understood ({error}). Fix or remove it.", place))
         del self.images[images:], self.boxes[boxes:]
 
@@ -42,7 +43,8 @@ class Gathered:
         self, image: str, file: str, place: str, label: str, corners: Any, crowd: bool = False, plant: str | None = None
     ) -> None:
         xmin, ymin, xmax, ymax = map(float, corners)
-        self.boxes.append((image, file, place, label.strip(), xmin, ymin, xmax, ymax, crowd, plant))
+        label = unicodedata.normalize("NFC", label.strip())
+        self.boxes.append((image, file, place, label, xmin, ymin, xmax, ymax, crowd, plant))
 
     def dataset(self, format: str) -> Dataset:
         used = {row["image"] for row in self.images}
@@ -59,4 +61,5 @@ class Gathered:
 
 def extent(xs: Any, ys: Any) -> tuple[float, float, float, float]:
     """The box around a polygon."""
+    xs, ys = list(map(float, xs)), list(map(float, ys))
     return min(xs), min(ys), max(xs), max(ys)

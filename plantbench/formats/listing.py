@@ -32,6 +32,8 @@ def sheets_with(tree: Tree, required: Names, optional: Names | None = None) -> l
 def rows_of(sheet: Sheet, used: set[str]) -> pd.DataFrame:
     """Where each row stands, and the columns that are the user's own."""
     own = sheet.cells[[column for column in sheet.cells if column not in used | _OURS]]
+    for column in {"species", "tray", "lot", "group", "plant"} & set(own):
+        sheet.names(column, blank=True)
     rows = own.mask(own == "").assign(file=sheet.name, place=[f"row {row}" for row in sheet.cells.index])
     if "split" in sheet:
         parts = sheet.cells["split"].map(part_named)

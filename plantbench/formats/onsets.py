@@ -43,7 +43,7 @@ def read_onsets(
         raise InputError(f"{table}: to time each pot from its sowing, give --samples: a sheet of pot, lot and sown.")
     listing = read_sheet(samples, {**POT, **_SOWN}, _LOT)
     pots = pd.DataFrame({"pot": unguarded(listing.text("pot")), "sown": listing.times("sown")})
-    pots["lot"] = listing.text("lot") if "lot" in listing else "all"
+    pots["lot"] = listing.names("lot") if "lot" in listing else "all"
     listing.refuse(pots["pot"].map(folded).duplicated(), "pot", "is listed twice. Keep one row.")
     pots = pots.set_index("pot")
     names = unguarded(sheet.text("pot"))
@@ -110,12 +110,13 @@ def _counts(path: Path, seeds: int | None) -> Onsets:
     sheet.cells["end"] = sheet.cells["end"].mask(never, "inf")
     table = pd.DataFrame(
         {
-            "lot": sheet.text("lot") if "lot" in sheet else "all",
+            "lot": sheet.names("lot") if "lot" in sheet else "all",
             "end": sheet.numbers("end"),
             "count": sheet.numbers("count"),
         }
     )
     sheet.refuse((table["count"] < 0) | (table["count"] % 1 != 0), "count", "is not a whole number of seedlings.")
+    sheet.refuse(sheet.cells["count"].str.contains(r"[.,]\d{3}$"), "count", "may be thousands. Write digits alone.")
     table = table.sort_values(["lot", "end"])
     if "start" in sheet:
         table["start"] = sheet.numbers("start")
@@ -149,5 +150,5 @@ def _counts(path: Path, seeds: int | None) -> Onsets:
             rest.append(pd.DataFrame([{"lot": lot, "start": last, "end": np.inf, "count": sown - rows["count"].sum()}]))
     table = pd.concat([table, *rest], ignore_index=True).assign(stage="emergence")
     if table.empty or (table.groupby("lot")["count"].sum() == 0).any():
-        raise InputError(f"{path}: there is a lot with no seeds, or no rows below the header.")
+        raise InputError(f"{path}: there is a lot with no seeds. Remove its rows.")
     return Onsets(table)

@@ -24,7 +24,7 @@ def recognises(tree: Tree) -> bool:
 def tray_columns(record: dict[str, Any]) -> dict[str, Any]:
     """Box numbers repeat between trials, so a tray needs both."""
     return {
-        "tray": f"{record['trial_id']}_{record['box_id']}",
+        "tray": "".join(f"{record['trial_id']}_{record['box_id']}".split()),
         "trial": str(record["trial_id"]),
         "time": datetime.fromisoformat(record["date"]).replace(tzinfo=None),
     }
@@ -48,5 +48,6 @@ def read(tree: Tree, settings: Reading) -> Dataset:
             for number, plant in enumerate(record["plants"], 1):
                 corners = [plant["bndbox"][side] for side in BOX]
                 label = plant["eppo"] or "1PLAK"  # EPPO's code for any plant
-                found.add_box(image, file, f"plant {number}", label, corners, plant=plant.get("plant_id"))
+                name = "".join((plant.get("plant_id") or "").split())  # it starts with the code, stray space and all
+                found.add_box(image, file, f"plant {number}", label, corners, plant=name or None)
     return found.dataset("oppd")

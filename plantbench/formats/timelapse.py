@@ -13,7 +13,6 @@ from plantbench.tables.dataset import BOX, Dataset, Fault, Reading
 from plantbench.tables.sheets import SHEETS, Sheet, read_sheet
 from plantbench.tables.times import time_in_name
 
-OVERLAY = "pots-overlay.jpg"
 _CHANNEL = re.compile(r"(colou?r|rgb|depth)(\.zip)?", re.IGNORECASE)
 
 
@@ -38,7 +37,7 @@ def list_frames(tree: Tree, settings: Reading, faults: list[Fault]) -> pd.DataFr
         folders = name.split("/")[:-1]
         channel = next((n for n, folder in enumerate(folders) if _CHANNEL.fullmatch(folder)), None)
         is_depth = channel is not None and folders[channel].lower().startswith("depth")
-        if name.endswith(OVERLAY) or (is_depth and not settings.depth):
+        if is_depth and not settings.depth:
             continue
         if time := time_in_name(stem(name), settings.time_format):
             rows.append(("/".join(folders[:channel]), time, name, is_depth))
@@ -81,7 +80,7 @@ def read(tree: Tree, settings: Reading) -> Dataset:
     if sheet is None:
         faults.append(Fault("pots.csv", "the file is missing. Write it with `plantbench pots`, or set data.pots."))
         return Dataset(tree.root, "timelapse", frames.assign(file=frames["image"]), None, faults)
-    pots = rows_of(sheet, {"camera"}).assign(pot=sheet.text("pot"), **{side: sheet.numbers(side) for side in BOX})
+    pots = rows_of(sheet, {"camera"}).assign(pot=sheet.names("pot"), **{side: sheet.numbers(side) for side in BOX})
     cameras = sorted(frames["camera"].unique())
     if "camera" in sheet and (sheet.cells["camera"] != "").any():
         pots["camera"] = sheet.cells["camera"].str.replace("\\", "/").str.strip("/")

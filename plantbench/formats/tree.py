@@ -18,7 +18,8 @@ from typing import Any
 from plantbench.errors import InputError
 from plantbench.tables.sheets import Names, Sheet, parse_sheet
 
-IMAGES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+IMAGES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic")  # HEIC only to refuse it by name
+OVERLAY = "pots-overlay.jpg"
 MAX_FILE_BYTES = 2**31
 MAX_NESTING = 32
 PREDICTED = ".plantbench-predictions"  # marks a folder that `predict` wrote to
@@ -101,11 +102,15 @@ class Tree:
     def files(self) -> list[str]:
         alone = self.entry and self.entry.lower().endswith((".zip", *IMAGES))
         names = [self.entry] if self.entry and alone else list(self._walk(self.root, "", ()))
-        loose = any(name.lower().endswith(IMAGES) and "/" in name for name in names)
-        for name in [name for name in names if name.lower().endswith(".zip")]:
-            if not loose or "label" in name.lower():
-                names += self._members(name)
-        return sorted(names)
+        loose = any(name.lower().endswith(IMAGES) for name in names)
+        opened = [name for name in names if name.lower().endswith(".zip") and (not loose or "label" in name.lower())]
+        return sorted({*names, *(member for name in opened for member in self._members(name))} - set(opened))
+
+    @property
+    def unopened(self) -> list[Unreadable]:
+        """Zips beside loose images. They are usually the download that those came from."""
+        cause = "a zip beside loose images is not opened. Unpack it if it holds others."
+        return [Unreadable(name, cause) for name in self.ending(".zip") if name != self.entry]
 
     def _members(self, name: str) -> list[str]:
         try:
@@ -190,4 +195,4 @@ class Tree:
 
 
 def _litter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini") or name.endswith(OVERLAY)

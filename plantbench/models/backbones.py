@@ -51,13 +51,17 @@ class Normalise(nn.Module):
         return (images - self.mean) / self.std
 
 
-def freeze_early(backbone: Any, stride: int) -> None:
-    """Stop training the layers that work at strides up to `stride`, which spares their backward pass."""
-    if not stride:
-        return
-    stages = getattr(backbone.feature_info, "info", backbone.feature_info)
+def freeze(backbone: Any, stride: int, depthwise: bool) -> None:
+    """Stop training the layers that work at strides up to `stride`, and the depthwise convolutions.
+
+    On a CPU, the gradient of a depthwise kernel costs several times the rest of its layer.
+    """
+    stages = getattr(backbone.feature_info, "info", backbone.feature_info) if stride else []
     # A network cut down to its features has "stages_0" where the whole one has "stages.0".
     early = tuple(stage["module"].replace("_", ".") + "." for stage in stages if stage["reduction"] <= stride)
     inside = [name.replace("_", ".").startswith(early) for name, _ in backbone.named_parameters()]
     for position, parameter in enumerate(backbone.parameters()):
         parameter.requires_grad_(not any(inside[position:]))
+    for layer in backbone.modules():
+        if depthwise and isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1:
+            layer.requires_grad_(False)

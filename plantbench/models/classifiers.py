@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from plantbench.models.backbones import Normalise, freeze_early, timm_network
+from plantbench.models.backbones import Normalise, freeze, timm_network
 
 
 class TimmClassifier(nn.Module):
@@ -19,6 +19,7 @@ class TimmClassifier(nn.Module):
         in_channels: int = 3,
         input_size: int | None = None,
         freeze_stride: int = 0,
+        freeze_depthwise: bool = False,
         **arguments: Any,
     ) -> None:
         super().__init__()
@@ -27,7 +28,7 @@ class TimmClassifier(nn.Module):
         )
         self.normalise = Normalise(self.backbone, in_channels)
         if pretrained:
-            freeze_early(self.backbone, freeze_stride)
+            freeze(self.backbone, freeze_stride, freeze_depthwise)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self.backbone(self.normalise(images))

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 from torchvision.ops import box_iou, generalized_box_iou_loss, nms
 
-from plantbench.models.backbones import Normalise, freeze_early, timm_network
+from plantbench.models.backbones import Normalise, freeze, timm_network
 
 STRIDE = 8
 _CELLS_PER_PLANT = 6
@@ -28,6 +28,7 @@ class DenseDetector(nn.Module):
         pretrained: bool | str = True,
         width: int = 64,
         freeze_stride: int = 0,
+        freeze_depthwise: bool = False,
         min_score: float = 0.03,
         max_overlap: float = 0.55,
     ) -> None:
@@ -37,7 +38,7 @@ class DenseDetector(nn.Module):
         if self.backbone.feature_info.reduction() != [8, 16, 32]:
             raise ValueError(f"the last three stages of {name} do not have strides 8, 16 and 32")
         if pretrained:
-            freeze_early(self.backbone, freeze_stride)
+            freeze(self.backbone, freeze_stride, freeze_depthwise)
         self.normalise = Normalise(self.backbone)
         self.lateral = nn.ModuleList(_block(channels, width, 1) for channels in self.backbone.feature_info.channels())
         self.middle = _block(width, width, 3)

@@ -30,7 +30,7 @@ def lots_table(lots: pd.DataFrame, stage: str, unit: str, intervals: list[str] |
         cells = [lot["lot"], f"{lot['emerged']} of {lot['sown']}"]
         for name in _SHOWN:
             value, low, high = (_figure(lot.get(name + end)) for end in ("", "_low", "_high"))
-            cells.append(f"{value} ({low} to {high})" if value != "–" and name in (intervals or _SHOWN) else value)
+            cells.append(f"{value}\n({low} to {high})" if value != "–" and name in (intervals or _SHOWN) else value)
         rows.append(cells)
     return TextTable(f"{stage}: times in {unit}, with 95% intervals", ["Lot", "Reached", *_SHOWN.values()], rows)
 

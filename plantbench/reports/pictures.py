@@ -39,14 +39,14 @@ def overlay(
     """The image, scaled so that its longer side lies between `shortest` and `longest`, with the marks on it."""
     scale = float(np.clip(max(size), shortest, longest)) / max(size)
     picture = Image.fromarray(read_color(root, image, scale))
-    pen, font = ImageDraw.Draw(picture), _font(max(12, max(picture.size) // 90))
+    pen, font = ImageDraw.Draw(picture), _font(max(13, max(picture.size) // 90))
     for box, name, color in marks:
         xmin, ymin, xmax, ymax = (value * scale for value in box)
         pen.rectangle((xmin, ymin, xmax, ymax), outline=color, width=2)
         if name:
             # Above a small box, where it hides nothing.
             corner = xmin + 3, ymin + 2 if ymax - ymin > 4 * font.size or ymin < font.size else ymin - font.size - 3
-            pen.text(corner, name, color, font, stroke_width=2, stroke_fill="black")
+            pen.text(corner, name, color, font, stroke_width=1, stroke_fill="black")
     return np.asarray(picture)
 
 

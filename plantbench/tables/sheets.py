@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +60,15 @@ class Sheet:
         self.refuse(self.cells[column] == "", column, "is empty. Fill it in or remove the row.")
         return self.cells[column]
 
+    def names(self, column: str, blank: bool = False) -> pd.Series:
+        """Text that gathers rows, like a lot or a pot, where a slip of the hand would silently make two of one."""
+        cells, first = self.cells[column] if blank else self.text(column), dict[str, str]()
+        for name in cells.unique():
+            usual = first.setdefault(" ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip("."), name)
+            if usual != name:
+                self.refuse(cells == name, column, f"is spelled '{usual}' further up. Use one spelling.")
+        return cells
+
     def numbers(self, column: str, blank: bool = False) -> pd.Series:
         cells = self.cells[column] if blank else self.text(column)
         if self.decimal_comma:
@@ -100,7 +110,10 @@ def parse_sheet(
     else:
         header, cells, decimal_comma = _delimited(data, name, required, most_columns)
     cells = pd.DataFrame({position: cells[column].str.strip() for position, column in enumerate(cells)})
-    names = [cell.strip() for cell in header]
+    if not data.isascii():  # macOS writes an accent as a character of its own
+        cells = cells.apply(lambda column: column.str.normalize("NFC"))
+    header = [unicodedata.normalize("NFC", cell.strip()) for cell in header]
+    names = list(header)
     plains = [plain(cell) for cell in header]
     for ours, others in {**(optional or {}), **required}.items():
         spelling = next((plain(option) for option in (ours, *others) if plain(option) in plains), None)
@@ -111,7 +124,9 @@ def parse_sheet(
     if cells.columns.has_duplicates:
         twice = cells.columns[cells.columns.duplicated()].unique()
         raise InputError(f"{name}: the header has {listed(twice)} more than once. Keep one of each.")
-    return Sheet(name, cells[(cells != "").any(axis=1)], decimal_comma, dict(zip(names, header, strict=True)))
+    if (cells := cells[(cells != "").any(axis=1)]).empty:
+        raise InputError(f"{name}: there are no rows below the header.")
+    return Sheet(name, cells, decimal_comma, dict(zip(names, header, strict=True)))
 
 
 def _missing(row: Iterable[object], required: Names) -> list[str]:

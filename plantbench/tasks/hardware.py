@@ -1,6 +1,7 @@
 """The fast path for the machine at hand."""
 
 import ctypes
+import os
 import platform
 from dataclasses import dataclass
 from typing import Any
@@ -30,7 +31,7 @@ class Hardware:
         if precision not in _DTYPES:
             raise InputError(f"trainer.precision={precision} is not one of auto, {', '.join(_DTYPES)}.")
         # Launchers hand each job fewer threads, and the order of sums follows the threads. Results must not.
-        torch.set_num_threads(threads or min(cores(), 32))
+        torch.set_num_threads(threads or int(os.environ.get("PLANTBENCH_THREADS") or min(cores(), 32)))
         _keep_freed_memory()
         return cls(device, precision)
 

@@ -115,7 +115,7 @@ def first(**cells):
 
 FAULTY_TABLES = [
     ("species", lambda t: t[1:], "1 of"),
-    ("species", lambda t: t[:0], "are missing"),
+    ("species", lambda t: t[:0], "no rows"),
     ("species", lambda t: t[t["fold"] == 0], "are missing"),
     ("species", lambda t: pd.concat([t, t[:1]]), "is repeated"),
     ("species", lambda t: pd.concat([t, t[:1].assign(id="extra")]), "'extra' is not a test sample"),

@@ -104,7 +104,7 @@ def test_pots_for_several_trays_and_cameras_keep_the_users_columns(timelapse, tm
 @needs_real_data
 def test_pots_and_predict_on_a_real_tray(recipes, runs):
     frames = REAL / "tray-timelapse"
-    command("pots", frames, "--grid", "4x3", "--corners", "180,2 668,2 668,614 180,614", "--out", "layout")
+    command("pots", frames, "--grid", "4x3", "--corners", "210,2 676,2 664,614 205,614", "--out", "layout")
     arguments = [frames, "--pots", "layout/pots.csv", "--out", "out"]
     assert "data.depth=false" in command("predict", runs["stages"].path, *arguments, status=2).err
     command("predict", plantbench.run(*recipes["stages"], "data.depth=false", "cv.only=0").path, *arguments)

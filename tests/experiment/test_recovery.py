@@ -113,7 +113,8 @@ def test_a_sweep_killed_20_times_ends_with_the_same_predictions(recipes, tmp_pat
     (process := attempt()).join()
     assert process.exitcode == 0
     assert resumed >= 10
-    assert len(calm := list(Path("calm").glob("species-*"))) == 2
+    calm = list(Path("calm").glob("species-*"))
+    assert len(calm) == 2
     for path in calm:
         assert plantbench.Run(Path("killed") / path.name).predictions.equals(plantbench.Run(path).predictions)
 

@@ -2,16 +2,18 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 from sklearn.metrics import accuracy_score
 
 import plantbench
 from plantbench.experiment.settings import composed
 from plantbench.models.classifiers import FrozenBackbone
-from tests.tools import SMALL_DETECTOR, TINY, class_folders, command, picture
+from tests.tools import SMALL_DETECTOR, TINY, class_folders, command, picture, write
 
 
 def same_weights(one, other):
@@ -57,18 +59,26 @@ def test_a_classifier_learns_and_scikit_learn_gets_its_scores(tmp_path):
     assert "No groups are known" in said.out
 
 
-def test_the_detector_learns_simulated_plants(tmp_path):
-    plantbench.simulate_trays(tmp_path / "trays", species=2, images=3, scale=0.25, plants=10)
+def test_the_detector_learns_to_find_and_count_green_discs(tmp_path):
+    generator = np.random.default_rng(0)
+    for number in range(30):
+        image, lines = Image.open(path := picture(tmp_path / f"discs/{number}.png", (128, 128))), []
+        for cell in generator.permutation(9)[: number % 5]:
+            x, y, radius = 24 + 40 * (cell % 3), 24 + 40 * (cell // 3), generator.integers(7, 19)
+            ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius - 1, y + radius - 1), (60, 170, 60))
+            lines.append(f"0 {x / 128} {y / 128} {radius / 64} {radius / 64}")
+        image.save(path)
+        write(path.with_suffix(".txt"), "\n".join(lines))
     overrides = [
-        "data.plant_px=12",
         "cv=holdout",
+        "cv.test_fraction=0.3",
         "trainer.max_steps=150",
         "optim.backbone_lr_share=1",
-        "model.name=resnet10t",
         "optim.lr=5e-3",
     ]
-    run = plantbench.run("experiment=detection", "data.root=trays", *SMALL_DETECTOR, *overrides)
-    assert run.scores["metrics"]["ap50"]["mean"] > 0.4
+    metrics = plantbench.run("experiment=detection", "data.root=discs", *SMALL_DETECTOR, *overrides).scores["metrics"]
+    assert metrics["ap50"]["mean"] > 0.9
+    assert metrics["count_mae"]["mean"] < 0.5
 
 
 def test_changing_test_labels_leaves_the_trained_weights_the_same(tmp_path):
@@ -127,7 +137,7 @@ def test_test_scores_can_wait_and_folds_can_be_run_one_by_one(recipes, runs):
 
 def test_another_configuration_in_the_same_folder_is_refused_with_the_difference(recipes, runs):
     said = command("run", *recipes["species"], f"out={runs['species'].path}", "optim.lr=0.5", status=2)
-    assert "optim.lr: 0.001 there, 0.5 here" in said.err
+    assert "optim.lr: 0.0004 there, 0.5 here" in said.err
 
 
 def test_a_frozen_backbone_computes_its_features_once_for_all_folds(trays, monkeypatch):

@@ -26,7 +26,8 @@ def in_a_process(*arguments, **environment):
 @pytest.mark.parametrize(
     "launcher", [["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"], ["hydra/launcher=submitit_local"]]
 )
-def test_folds_in_parallel_on_a_cold_cache_make_the_serial_run(recipes, launcher):
+def test_folds_in_parallel_on_a_cold_cache_make_the_serial_run(recipes, launcher, monkeypatch):
+    monkeypatch.delenv("PLANTBENCH_THREADS")
     count = 4 if "joblib" in launcher[0] else 2
     overrides = [word for word in recipes["species"] if word != "threads=1"] + [f"cv.folds={count}"]
     in_a_process("run", *overrides, "-m", f"cv.only=range({count})", *launcher, "out=parallel", "cache.dir=cold")
@@ -52,6 +53,8 @@ def test_optuna_searches_on_the_validation_objective(recipes):
 
 
 def test_hydras_own_options_work(tmp_path):
+    assert "checkpoint_minutes" in command("run", "--help").out
+    assert "paper/oppd_species" in command("run", status=2).err
     (tmp_path / "mine/experiment").mkdir(parents=True)
     (tmp_path / "mine/experiment/small.yaml").write_text(
         "# @package _global_\ndefaults: [species, _self_]\ndata: {size: 17}"

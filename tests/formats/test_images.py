@@ -66,6 +66,14 @@ def test_a_sheet_of_paths_labels_and_groups(tmp_path):
         ]
 
 
+def test_files_that_may_hold_images_are_never_passed_over_in_silence(tmp_path):
+    class_folders(tmp_path, each=1)
+    for name in ("red/phone.HEIC", "more.zip"):
+        write(tmp_path / name, "x")
+    faults = {fault.file: fault.severity for fault in read_dataset(tmp_path).faults}
+    assert faults == {"more.zip": "note", "red/phone.HEIC": "error"}
+
+
 def test_classes_that_differ_only_in_case_are_refused(tmp_path):
     picture(tmp_path / "train/Maize/a.png")
     picture(tmp_path / "valid/maize/b.png")

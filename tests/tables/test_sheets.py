@@ -17,7 +17,7 @@ WANTED = (["é 1", "007"], [datetime(2022, 4, 13, 9, 30), datetime(2022, 4, 3, 1
 
 
 def values(sheet):
-    return sheet.text("pot").tolist(), sheet.times("sown_at").tolist(), sheet.numbers("mass").tolist()
+    return sheet.names("pot").tolist(), sheet.times("sown_at").tolist(), sheet.numbers("mass").tolist()
 
 
 def dated(first, second):
@@ -39,6 +39,7 @@ def dated(first, second):
         CLEAN.replace("\n", "\n\n,,\n  \n"),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.strip(),
+        CLEAN.replace("é", "e\u0301"),
         CLEAN.replace("pot,sown_at,mass", "POT,Sown At,Mass"),
         dated("13/04/2022 09:30", "03/04/2022 10:00"),
         dated("4/13/22 9:30 AM", "4/3/22 10:00 AM"),
@@ -73,6 +74,8 @@ def test_a_workbook_with_a_title_gives_the_clean_values(tmp_path):
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"", "no column is named"),
+        (b"pot,sown_at,mass\n", "no rows below the header"),
+        (CLEAN.replace("007", "É  1").encode(), "row 3: pot 'É  1' is spelled 'é 1' further up"),
     ],
 )
 def test_an_unclear_sheet_is_refused_with_its_cause(data, cause):

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+from plantbench.experiment import demonstration
+from tests.tools import command
+
+
+def test_the_demo_prints_three_tasks_scores_and_writes_one_report(monkeypatch):
+    short = {
+        task: (data, [*overrides, "trainer.max_steps=1", "cv.only=0"])
+        for task, (data, overrides) in demonstration._RUNS.items()
+    }
+    monkeypatch.setattr(demonstration, "_RUNS", short)
+    said, page = command("demo").out, Path("demo/report.html").read_text()
+    for task, metric in (("species", "macro_f1"), ("detection", "ap_dense"), ("stages", "onset_mae_hours")):
+        assert f"{task}, partial: 1 of 3 folds, simulated data" in said
+        assert metric in said and metric in page
