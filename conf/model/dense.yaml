@@ -3,4 +3,4 @@ name: convnext_atto.d2_in1k
 pretrained: true
 width: 64
 freeze_stride: 0
-freeze_depthwise: false
+freeze_depthwise: true

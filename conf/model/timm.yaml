@@ -2,4 +2,4 @@ _target_: plantbench.models.classifiers.TimmClassifier
 name: convnext_atto.d2_in1k
 pretrained: true
 freeze_stride: 0
-freeze_depthwise: false
+freeze_depthwise: true

@@ -13,7 +13,6 @@ from plantbench.formats.tree import Unreadable, read_bytes
 MAX_PIXELS = 250_000_000
 BLACK = 12  # the brightest value that is still a black border; JPEG leaves a few counts of noise
 Image.MAX_IMAGE_PIXELS = None  # `header` applies our own limit
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 
 
