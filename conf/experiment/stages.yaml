@@ -1,14 +1,14 @@
 # @package _global_
 defaults:
-  - override /model: timm
+  - override /model: timm_whole
   - override /optim: adamw_cosine
-  - override /augment: pots
+  - override /augment: plants
 
 name: stages
 task: stages
-default_epochs: 5
-default_steps: 600
+default_epochs: 8
+default_steps: 500
 decoder: path
-data: {size: 64, batch_size: 16, depth_as: height}
+data: {size: 64, batch_size: 32, depth_as: height}
 optim: {lr: 5e-4}
 loss: {name: cumulative}

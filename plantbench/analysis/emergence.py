@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from plantbench.formats import is_simulated
+from plantbench.formats import SIMULATED_RESULTS, is_simulated
 from plantbench.formats.onsets import read_onsets
 from plantbench.phenotyping.kinetics import between_lots, fit_censored, indices
 from plantbench.reports.kinetics_page import write_kinetics_page
@@ -35,7 +35,8 @@ def kinetics(
 ) -> Kinetics:
     """Emergence figures by lot, from predicted or labelled stages, onset times, or a table of counts."""
     read = read_onsets(Path(table), Path(samples) if samples else None, stages, seeds, until)
-    of_pots, simulated = "pot" in read.table, is_simulated(Path(table).parent)
+    of_pots, folder = "pot" in read.table, Path(table).parent
+    simulated = is_simulated(folder) or (folder / SIMULATED_RESULTS).exists()
     counts, fits, lots, tests = {}, {}, [], []
     for stage, rows in read.table.groupby("stage", sort=False):
         counts[stage] = {

@@ -1,6 +1,7 @@
 """The pixel cache: one memory-mapped file for each dataset and preprocessing, shared by all folds and jobs."""
 
 import io
+import mmap
 import os
 import shutil
 import zipfile
@@ -23,6 +24,7 @@ from plantbench.tables.truth import table_digest
 _LAYOUT = 1  # raise when a source renders differently
 _INDEX = np.dtype([("start", "i8"), ("shape", "i4", 3), ("offset", "f8", 2), ("scale", "f8", 2), ("checksum", "u8")])
 _SPARE_DISK = 2**30
+_RESIDENT = 2**28
 
 
 @dataclass
@@ -67,6 +69,7 @@ class Pixels:
             self._mapped  # noqa: B018 (mapped now, it outlives eviction by another job)
         self._evict(budget)
         self._sound = np.zeros(len(samples), bool)
+        self._touched = 0
         self._last: dict[int, Item] = {}
 
     def _stored(self, budget: int) -> np.ndarray | None:
@@ -109,10 +112,18 @@ class Pixels:
                     total -= size
 
     @cached_property
-    def _mapped(self) -> np.ndarray:
-        with suppress(OSError, ValueError):  # evicted or empty
-            return np.asarray(np.memmap(self.path, np.uint8, "r"))
-        return np.empty(0, np.uint8)
+    def _mapped(self) -> mmap.mmap | bytes:
+        with suppress(OSError, ValueError), self.path.open("rb") as file:  # evicted or empty
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return b""
+
+    def _view(self, start: int, size: int) -> np.ndarray:
+        # Pages once read count as this process's memory until it lets go of them. The system still caches them.
+        self._touched += size
+        if self._touched > _RESIDENT and hasattr(self._mapped, "madvise"):
+            self._mapped.madvise(mmap.MADV_DONTNEED)
+            self._touched = size
+        return np.frombuffer(self._mapped, np.uint8)[start : start + size]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_mapped"}
@@ -123,7 +134,7 @@ class Pixels:
     def __getitem__(self, row: int) -> Item:
         start, (height, width, channels), offset, scale, checksum = self.index[row].item()
         if start >= 0:
-            data = self._mapped[start : start + int(height) * int(width) * int(channels)]
+            data = self._view(start, int(height) * int(width) * int(channels))
             if self._sound[row] or xxhash.xxh3_64_intdigest(data.data) == checksum:
                 self._sound[row] = True
                 return Item(data.reshape(height, width, channels), tuple(offset), tuple(scale))

@@ -14,8 +14,8 @@ from plantbench.analysis.layout import points
 from plantbench.errors import InputError
 from plantbench.experiment.counting import Counting, trays_and_times
 from plantbench.experiment.ensemble import Ensemble, Folds
-from plantbench.files import progress, whole
-from plantbench.formats import FORMATS, is_simulated, mark_simulated, read_dataset
+from plantbench.files import progress, whole, write_text
+from plantbench.formats import FORMATS, SIMULATED_RESULTS, is_simulated, read_dataset
 from plantbench.formats.checks import image_ids
 from plantbench.formats.stage_labels import NO_LABELS
 from plantbench.formats.survey import survey
@@ -82,19 +82,19 @@ def predict(
     if area is not None and not area > 0:
         raise InputError(f"--area {area} must be above 0 square metres.")
     outline = _polygon(region) if region else None
-    if not (result.out / PREDICTED).exists() and (
-        theirs := [p for n in _TABLES if (p := result.out / f"{n}.csv").exists()]
-    ):
+    theirs = [file for name in _TABLES if (file := result.out / f"{name}.csv").exists()]
+    if theirs and not (result.out / PREDICTED).exists():
         raise InputError(f"{theirs[0]} was not written by `predict`, and would be replaced. Choose another --out.")
     if not tree.images and not tree.entry:
         raise InputError(f"{path}: there are no images in this folder or below it.")
 
     model = Ensemble(run, fold)
-    result.simulated, result.unreadable = is_simulated(tree.root), tree.unopened
+    result.simulated, result.unreadable = is_simulated(tree.root) or run.record["simulated"], tree.unopened
     result.out.mkdir(parents=True, exist_ok=True)
     (result.out / PREDICTED).touch()
+    (result.out / SIMULATED_RESULTS).unlink(missing_ok=True)
     if result.simulated:
-        mark_simulated(result.out)
+        write_text(result.out / SIMULATED_RESULTS, "The images or the model behind these tables are simulated.\n")
     with _Tables(result.out) as tables:
         if run.task == "stages":
             data = run.config["data"]
@@ -161,17 +161,20 @@ def _species(model: Ensemble, tree: Tree, tables: _Tables, result: Predicted, ov
             tables.add("predictions", table)
             result.images += table["image"].nunique()
             result.counts.update(table["predicted"])
-            sure = table[probability_columns(model.first.classes)].max(axis=1)
-            marks = samples.merge(
-                table[["id"]].assign(kind=table["predicted"], text=table["predicted"] + sure.map(" {:.0%}".format)),
-                on="id",
-            )
-            if "xmin" not in marks:
-                marks = marks.assign(xmin=0, ymin=0, xmax=marks["width"], ymax=marks["height"])
             if overlays:
-                write_overlays(
-                    result.out / "overlays", tree.root, marks.drop_duplicates("image"), marks, model.first.classes
-                )
+                sure = table[probability_columns(model.first.classes)].max(axis=1).map(" {:.0%}".format)
+                _draw(model, tree.root, samples, table.assign(text=table["predicted"] + sure), result.out)
+
+
+def _draw(model: Ensemble, root: Path, samples: pd.DataFrame, table: pd.DataFrame, out: Path) -> None:
+    """Each sample's `text`, on its box or else on its whole image."""
+    marks = samples.drop(columns="text", errors="ignore").merge(
+        table[["id", "text"]].assign(kind=table["predicted"]), on="id"
+    )
+    if "xmin" not in marks:
+        marks = marks.assign(xmin=0, ymin=0, xmax=marks["width"], ymax=marks["height"])
+    room = 1200 if "camera" in marks else 320  # px; a tray has many names to show
+    write_overlays(out / "overlays", root, marks.drop_duplicates("image"), marks, model.first.classes, shortest=room)
 
 
 def _detection(
@@ -209,7 +212,7 @@ def _detection(
 
 def _stages(model: Ensemble, dataset: Dataset, tables: _Tables, result: Predicted, overlays: bool) -> None:
     frames = dataset.images
-    if "pot" not in frames or frames.empty:
+    if not {"pot", "time"} <= set(frames) or frames.empty:
         dataset.refuse_errors()
         raise InputError(
             f"{dataset.root}: read as {dataset.format}, which is not a time-lapse. "
@@ -229,19 +232,7 @@ def _stages(model: Ensemble, dataset: Dataset, tables: _Tables, result: Predicte
             tables.add("predictions", table)
             result.images += own["image"].nunique()
             result.counts.update(table.sort_values("time").groupby("pot")["predicted"].last())
-            marks = own.merge(table[["id"]].assign(kind=table["predicted"]), on="id")
-            if "xmin" not in marks:
-                marks = marks.assign(xmin=0, ymin=0, xmax=marks["width"], ymax=marks["height"])
-            # Two dozen moments, from the first to the last, rather than a picture for each of thousands.
-            times = np.sort(marks["time"].unique())
-            marks = marks[marks["time"].isin(times[np.linspace(0, len(times) - 1, 24).astype(int)])]
-            if overlays:
-                marks = marks.assign(text=marks["pot"] + "\n" + marks["kind"])
-                write_overlays(
-                    result.out / "overlays",
-                    dataset.root,
-                    marks.drop_duplicates("image"),
-                    marks,
-                    model.first.classes,
-                    shortest=1200 if "camera" in own else 320,
-                )
+            if overlays:  # two dozen moments from first to last, rather than a picture for each of thousands
+                times = np.sort(table["time"].unique())
+                shown = table[table["time"].isin(times[np.linspace(0, len(times) - 1, 24).astype(int)])]
+                _draw(model, dataset.root, own, shown.assign(text=shown["pot"] + "\n" + shown["predicted"]), result.out)

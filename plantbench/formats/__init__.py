@@ -9,7 +9,8 @@ from plantbench.formats.checks import check
 from plantbench.formats.tree import Tree
 from plantbench.tables.dataset import Dataset, Fault, Reading
 
-SIMULATED = "SIMULATED.md"
+SIMULATED = "SIMULATED.md"  # marks a folder and all below it
+SIMULATED_RESULTS = "SIMULATED.txt"  # marks only the tables beside it
 
 # The most particular layouts come first.
 FORMATS = {
@@ -43,7 +44,7 @@ def read_dataset(path: Tree | Path | str, settings: Reading | None = None, cache
 def mark_simulated(root: Path) -> None:
     write_text(
         root / SIMULATED,
-        "The files here are simulated, or come from simulated images. They say nothing about real plants.\n",
+        "plantbench simulated these images. Scores on them say nothing about real plants.\n",
     )
 
 

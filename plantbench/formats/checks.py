@@ -65,7 +65,9 @@ def _check_depth(images: pd.DataFrame, files: pd.DataFrame) -> None:
 
 def _pot_frames(dataset: Dataset, frames: pd.DataFrame) -> pd.DataFrame:
     if "xmin" in frames:
-        usual = frames.groupby("camera")[["width", "height"]].transform(lambda sides: sides.mode()[0])
+        usual = frames.groupby("camera" if "camera" in frames else "pot")[["width", "height"]].transform(
+            lambda sides: sides.mode()[0]
+        )
         odd = (frames[["width", "height"]] != usual).any(axis=1)
         for row in frames[odd].drop_duplicates("image").itertuples():
             message = f"at {row.width}×{row.height} it differs in size from the other frames, so the pots do not fit."

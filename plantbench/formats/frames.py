@@ -1,14 +1,14 @@
 """`frames.csv`: a row per pot and time, naming its colour crop and optionally its depth crop, species and stage."""
 
 from plantbench.errors import InputError
-from plantbench.formats.listing import located, rows_of, spelled
+from plantbench.formats.listing import SIDES, located, rows_of, spelled
 from plantbench.formats.stage_labels import POT, STAGE, TIME, stage_names, with_labels
 from plantbench.formats.tree import Tree, stem
 from plantbench.tables.dataset import Dataset, Fault, Reading
 from plantbench.tables.sheets import SHEETS
 
 _REQUIRED = {**POT, **TIME, "color": ["colour", "rgb"]}
-_OPTIONAL = {"depth": [], "species": [], "split": [], **STAGE}
+_OPTIONAL = {"depth": [], "species": [], "split": [], **STAGE, **SIDES}
 
 
 def _file(tree: Tree) -> str | None:

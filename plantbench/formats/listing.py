@@ -1,4 +1,4 @@
-"""A sheet with a row per image: `path`, `label`, and optionally `group`, `split` and columns of one's own."""
+"""A sheet with a row per image or per box: `path`, `label`, and optionally `group`, `split` and other columns."""
 
 import pandas as pd
 
@@ -7,9 +7,12 @@ from plantbench.formats.tree import Tree, Unreadable, part_named, stem
 from plantbench.tables.dataset import BOX, Dataset, Fault, Reading
 from plantbench.tables.sheets import SHEETS, MissingColumns, Names, Sheet
 
+SIDES: Names = {side: [] for side in BOX}
 _REQUIRED = {"path": ["image", "file", "filename", "file_name", "filepath"], "label": ["species", "class"]}
-_OPTIONAL = {"group": [], "split": ["part", "set", "subset"]}
-_OURS = {"id", "image", "file", "place", "width", "height", "digest", "fold", "given", "label", "depth", "time", *BOX}
+_OPTIONAL = {"group": [], "split": ["part", "set", "subset"], **SIDES}
+# Columns that plantbench makes itself. A user's of the same name are not carried along.
+_OURS = {"id", "image", "file", "place", "label", "depth", "time", "given", "fold", "hidden", "tracked", "crowd", *BOX}
+_OURS |= {"width", "height", "orientation", "turned", "digest"}
 
 
 def spelled(names: Names, settings: Reading) -> Names:
@@ -30,11 +33,15 @@ def sheets_with(tree: Tree, required: Names, optional: Names | None = None) -> l
 
 
 def rows_of(sheet: Sheet, used: set[str]) -> pd.DataFrame:
-    """Where each row stands, and the columns that are the user's own."""
+    """Where each row stands, its box if it has one, and the columns that are the user's own."""
     own = sheet.cells[[column for column in sheet.cells if column not in used | _OURS]]
     for column in {"species", "tray", "lot", "group", "plant"} & set(own):
         sheet.names(column, blank=True)
     rows = own.mask(own == "").assign(file=sheet.name, place=[f"row {row}" for row in sheet.cells.index])
+    if any(side in sheet for side in BOX):
+        if absent := [side for side in BOX if side not in sheet]:
+            raise InputError(f"{sheet.name}: no column is named {listed(absent)}. A box needs {listed(BOX)}.")
+        rows = rows.assign(**{side: sheet.numbers(side) for side in BOX})
     if "split" in sheet:
         parts = sheet.cells["split"].map(part_named)
         sheet.refuse(parts.isna(), "split", "is not train, valid or test.")
@@ -73,4 +80,9 @@ def read(tree: Tree, settings: Reading) -> Dataset:
         if "group" in sheet:
             rows["group"] = sheet.text("group")
         tables.append(rows.assign(given=part) if len(sheets) > 1 else rows)
-    return Dataset(tree.root, "csv", pd.concat(tables, ignore_index=True).dropna(subset="image"), None, faults)
+    rows = pd.concat(tables, ignore_index=True).dropna(subset="image")
+    if "xmin" not in rows:
+        return Dataset(tree.root, "csv", rows, None, faults)
+    images = rows.drop(columns=["label", "plant", *BOX], errors="ignore").drop_duplicates("image")
+    boxes = rows.filter(["image", "file", "place", "label", "plant", *BOX]).assign(crowd=False)
+    return Dataset(tree.root, "csv", images, boxes, faults)

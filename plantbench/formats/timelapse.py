@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from plantbench.errors import InputError, listed
-from plantbench.formats.listing import rows_of, spelled
+from plantbench.formats.listing import SIDES, rows_of, spelled
 from plantbench.formats.stage_labels import POT, with_labels
 from plantbench.formats.tree import Tree, stem
-from plantbench.tables.dataset import BOX, Dataset, Fault, Reading
+from plantbench.tables.dataset import Dataset, Fault, Reading
 from plantbench.tables.sheets import SHEETS, Sheet, read_sheet
 from plantbench.tables.times import time_in_name
 
@@ -64,7 +64,7 @@ def list_frames(tree: Tree, settings: Reading, faults: list[Fault]) -> pd.DataFr
 
 
 def _pots_sheet(tree: Tree, settings: Reading) -> Sheet | None:
-    required = spelled({**POT, **{side: [] for side in BOX}}, settings)
+    required = spelled({**POT, **SIDES}, settings)
     optional = spelled({"camera": [], "species": [], "tray": [], "lot": [], "split": []}, settings)
     if settings.pots:
         beside = tree.root / settings.pots
@@ -80,7 +80,7 @@ def read(tree: Tree, settings: Reading) -> Dataset:
     if sheet is None:
         faults.append(Fault("pots.csv", "the file is missing. Write it with `plantbench pots`, or set data.pots."))
         return Dataset(tree.root, "timelapse", frames.assign(file=frames["image"]), None, faults)
-    pots = rows_of(sheet, {"camera"}).assign(pot=sheet.names("pot"), **{side: sheet.numbers(side) for side in BOX})
+    pots = rows_of(sheet, {"camera"}).assign(pot=sheet.names("pot"))
     cameras = sorted(frames["camera"].unique())
     if "camera" in sheet and (sheet.cells["camera"] != "").any():
         pots["camera"] = sheet.cells["camera"].str.replace("\\", "/").str.strip("/")

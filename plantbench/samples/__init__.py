@@ -88,7 +88,7 @@ def cut_outs(images: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
 
 def _stages(dataset: Dataset, settings: Sampling, notes: list[str]) -> tuple[pd.DataFrame, list[str]]:
     frames = dataset.images
-    if "pot" not in frames or "label" not in frames or frames["label"].isna().all():
+    if not {"pot", "time", "label"} <= set(frames) or frames["label"].isna().all():
         raise InputError(
             f"{dataset.root}: read as {dataset.format}, it has no stage labels. "
             "Add labels.csv, onsets.csv or a labels folder, or set data.labels."

@@ -96,11 +96,8 @@ class TaskModule(LightningModule):
         self._origin = time.monotonic() - self._saved_at
 
     def on_train_batch_start(self, batch: Any, number: int) -> None:
-        seed = int(
-            np.random.SeedSequence(
-                [self.plan.batches.seed, self.schedule.progress.step, self.global_rank]
-            ).generate_state(1)[0]
-        )
+        moment = [self.plan.batches.seed, self.schedule.progress.step, self.global_rank]
+        seed = int(np.random.SeedSequence(moment).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
@@ -153,9 +150,8 @@ class TaskModule(LightningModule):
             self.plan.fold.write_history(progress.history)
             self.plan.on_validation()
         # Rounds can last milliseconds, and a checkpoint of each would take longer than they do.
-        if not self.schedule.finished and (
-            received or progress.seconds - self._saved_at > min(10, self.plan.checkpoint_seconds)
-        ):
+        due = progress.seconds - self._saved_at > min(10, self.plan.checkpoint_seconds)
+        if not self.schedule.finished and (received or due):
             self._save(received)
 
     def _agree(self, diverged: Any) -> tuple[float, int, bool]:

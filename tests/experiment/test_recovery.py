@@ -126,3 +126,17 @@ def test_two_identical_commands_started_together_corrupt_nothing(recipes, runs):
     assert [process.returncode for process in both] == [0, 0], said
     assert said.count(" finished: ") == 3
     assert plantbench.Run("run").scores == runs["stages"].scores
+
+
+def test_two_ranks_save_on_a_signal_and_go_on(recipes):
+    two = ["trainer.accelerator=cpu", "trainer.devices=2", "trainer.max_steps=300", "trainer.val_check_interval=20"]
+    arguments = ["run", *recipes["species"], *two, "cv.only=0"]
+    process = subprocess.Popen([*COMMAND, *arguments, "out=stopped"])
+    while not Path("stopped/fold-0/history.csv").exists() and process.poll() is None:
+        time.sleep(0.02)
+    process.terminate()
+    assert process.wait(60) == 130
+    assert Path("stopped/fold-0/resume.ckpt").exists()
+    for out in ("stopped", "calm"):
+        command(*arguments, f"out={out}")
+    assert plantbench.Run("stopped").predictions.equals(plantbench.Run("calm").predictions)

@@ -255,6 +255,16 @@ def test_a_run_touches_no_network_and_needs_no_wandb(recipes):
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
+def test_a_read_only_dataset_is_left_untouched(tmp_path):
+    root = class_folders(tmp_path / "set")
+    for path in [root, *root.rglob("*")]:
+        path.chmod(0o555)
+    before = {path: path.stat().st_mtime_ns for path in [root, *root.rglob("*")]}
+    run = plantbench.run("experiment=species", "data.root=set", "cv=holdout", "trainer.max_steps=1", *TINY)
+    assert plantbench.predict(run, root, "out").images == 36
+    assert {path: path.stat().st_mtime_ns for path in [root, *root.rglob("*")]} == before
+
+
 def test_prepare_fills_the_cache_that_run_then_uses(recipes):
     (path,) = plantbench.prepare(*recipes["stages"], "cache.dir=cache")
     built = path.stat().st_ino

@@ -44,10 +44,16 @@ POLYGONS = [
     {"segmentation": [[100, 0, 200, 100, 150, 9]], "category_id": 1},
 ]
 YOLO = "0 0.15 0.4 0.2 0.4\n1 0.75 0.5 0.5 1.0\n"
+SHEET = "a.jpg,maïs,10,20,50,60\na.jpg,weed,100,0,200,100\n"
 LAYOUTS = {
     "Roboflow COCO": ("coco", "train", {"train/_annotations.coco.json": coco(BBOXES)}),
     "CVAT COCO": ("coco", "images/default", {"annotations/instances_default.json": "\ufeff" + coco(BBOXES)}),
     "COCO from Windows": ("coco", "images", {"labels.json": coco(BBOXES, ["C:\\My Data\\A.JPG", "images\\b.jpg"])}),
+    "a sheet of boxes": (
+        "csv",
+        ".",
+        {"boxes.csv": "filename,class,XMIN,ymin,xmax,ymax\n" + SHEET + "b.jpg,weed,0,0,0,0"},
+    ),
     "WeedCOCO": ("coco", "images", {"weedcoco.json": coco(POLYGONS)}),
     "LabelImg VOC": ("voc", ".", {"a.xml": voc(PLANTS), "b.XML": voc([])}),
     "CVAT VOC": ("voc", "JPEGImages", {"Annotations/1.xml": voc(PLANTS, "a.jpg"), "Annotations/b.xml": voc([])}),

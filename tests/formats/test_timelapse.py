@@ -105,3 +105,12 @@ def test_depth_is_optional_and_stage_names_are_settings(lapse):
     frames = read_dataset(lapse, Reading(stages=["seed", "two_leaves"], columns={"time": "When"})).images
     assert frames["label"].tolist() == ["two_leaves"]
     assert "depth" not in frames
+
+
+def test_boxes_in_a_frames_sheet_are_the_pots(lapse):
+    header = "pot,time,color,xmin,ymin,xmax"
+    write(lapse / "frames.csv", f"{header},ymax\np,2022-04-03,color/rgb_2022-04-03_08-00-00.png,2,3,12,13\n")
+    assert read_dataset(lapse).images[["xmin", "ymax"]].to_numpy().tolist() == [[2, 13]]
+    write(lapse / "frames.csv", f"{header}\np,2022-04-03,color/rgb_2022-04-03_08-00-00.png,2,3,12\n")
+    with pytest.raises(InputError, match="no column is named ymax"):
+        read_dataset(lapse)

@@ -1,0 +1,3 @@
+# Every layer is trained.
+defaults: [timm, _self_]
+freeze_depthwise: false
