@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /model: timm_whole
+  - override /model: timm
   - override /optim: adamw_cosine
   - override /augment: plants
 
@@ -9,6 +9,6 @@ task: stages
 default_epochs: 8
 default_steps: 500
 decoder: path
-data: {size: 64, batch_size: 32, depth_as: height}
+data: {size: null, batch_size: 32, depth_as: height}
 optim: {lr: 5e-4}
 loss: {name: cumulative}

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from plantbench.formats import read_dataset
-from plantbench.phenotyping.boxes import sides
 from plantbench.reports.text import TextTable
 from plantbench.samples.groups import with_groups
-from plantbench.tables.dataset import BOX, Dataset, Fault, Reading
+from plantbench.tables.dataset import BOX, Dataset, Fault, Reading, longer_sides
 
 
 def inspect(
@@ -71,8 +70,7 @@ def _spread(values: Any) -> dict[str, float]:
 
 
 def _sizes(dataset: Dataset) -> np.ndarray:
-    table = dataset.images if dataset.boxes is None or dataset.boxes.empty else dataset.boxes
-    return (sides(table[BOX].to_numpy()) if "xmin" in table else table[["width", "height"]].to_numpy()).max(axis=1)
+    return longer_sides(dataset.images if dataset.boxes is None or dataset.boxes.empty else dataset.boxes)
 
 
 def headline(summary: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from plantbench.files import in_threads
 from plantbench.formats.images import BLACK, cut_out, is_dark, read_color, read_depth, resized
 from plantbench.formats.tree import Unreadable
 from plantbench.phenotyping.depth import fill_holes, height_above_soil
-from plantbench.tables.dataset import BOX
+from plantbench.tables.dataset import BOX, longer_sides
 
 
 class Item(NamedTuple):
@@ -141,6 +141,11 @@ class Scenes:
 
 
 Source = CutOuts | PotCrops | Scenes
+
+
+def fitted_size(samples: pd.DataFrame) -> int:
+    """The input side nearest to the samples' own, from 64 to 128 px: a new leaf can be a few pixels wide."""
+    return 32 * int(np.clip(round(np.nanmedian(longer_sides(samples)) / 32), 2, 4))
 
 
 def describe(source: Source) -> dict[str, Any]:

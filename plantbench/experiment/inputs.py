@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from plantbench.datamodules.cache import Pixels, load_arrays, save_arrays
 from plantbench.datamodules.pyramid import fit_pyramid
-from plantbench.datamodules.sources import CutOuts, PotCrops, Scenes, Source
+from plantbench.datamodules.sources import CutOuts, PotCrops, Scenes, Source, fitted_size
 from plantbench.errors import InputError
 from plantbench.experiment.networks import PREDICTORS, build_network, on_device
 from plantbench.experiment.study import Study
@@ -37,17 +37,18 @@ class Inputs:
     def preprocessing(self, training: Truth) -> tuple[Source, dict[str, Any]]:
         """The source, and the predictor's own settings. Only the training part has a say in either."""
         settings, data = self.study.settings, self.study.settings.data
+        size = data.size or fitted_size(training.table)
         if training.task == "species":
-            return CutOuts(data.size), {}
+            return CutOuts(size), {}
         if training.task == "stages":
             depth = data.depth_as if data.depth and "depth" in training.table else None
-            return PotCrops(data.size, depth), {"decoder": settings.decoder}
+            return PotCrops(size, depth), {"decoder": settings.decoder}
         plants = training.table.dropna(subset="label").query("not crowd")
         if plants.empty:
             raise InputError(f"{self.study.root}: a fold's training part has no plants. Use fewer folds, or more data.")
         if data.sides:
             return Scenes(sides=tuple(data.sides)), {}
-        scale, pyramid = fit_pyramid(plants[BOX].to_numpy(float), data.size, data.plant_px)
+        scale, pyramid = fit_pyramid(plants[BOX].to_numpy(float), size, data.plant_px)
         return Scenes(scale), {"crop": pyramid.crop, "levels": pyramid.levels}
 
     def seed(self, fold: int) -> int:

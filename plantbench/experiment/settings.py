@@ -29,7 +29,7 @@ class Data(Sampling):
     root: str = MISSING
     published: str | None = None
     train_species: Any = None  # one name or a list
-    size: int = 128
+    size: int | None = 128
     batch_size: int = 32
     workers: int | None = None
     sides: list[int] | None = None

@@ -6,11 +6,10 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from plantbench.phenotyping.boxes import sides
 from plantbench.reports.text import TextTable, with_spread, with_unit
 from plantbench.runs.folder import Run
 from plantbench.scoring import TASKS, shown, tested_parts
-from plantbench.tables.dataset import BOX
+from plantbench.tables.dataset import longer_sides
 from plantbench.tables.truth import Truth, among
 
 _PUBLISHED = {
@@ -50,11 +49,7 @@ def breakdowns(truth: Truth, predictions: pd.DataFrame) -> list[TextTable]:
         for rank, names in taxa().items():
             samples[rank] = samples.get(rank, samples["species"].map(names))
     if truth.task == "species":
-        longer = (
-            sides(samples[BOX].to_numpy()).max(axis=1)
-            if "xmin" in samples
-            else samples[["width", "height"]].max(axis=1)
-        )
+        longer = longer_sides(samples)
         samples["plant_size"] = pd.cut(
             longer, [0, 32, 96, 256, np.inf], labels=["to 32 px", "to 96 px", "to 256 px", "larger"]
         )

@@ -4,12 +4,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError
 
 BOX = ["xmin", "ymin", "xmax", "ymax"]
 PAPER_STAGES = ["soil", "cotyledons_appear", "cotyledons_open", "first_leaf"]
+
+
+def longer_sides(table: pd.DataFrame) -> np.ndarray:
+    """Of each row's box, or of its image where there are no boxes."""
+    if "xmin" in table:
+        return np.maximum(table["xmax"] - table["xmin"], table["ymax"] - table["ymin"]).to_numpy()
+    return table[["width", "height"]].max(axis=1).to_numpy()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@ from collections import Counter
 
 import albumentations as A
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -111,3 +112,8 @@ def test_the_boxes_of_training_crops_lie_on_their_plants(tmp_path):
     for crop, target in crops:
         for box in target["boxes"]:
             assert box.tolist() == pytest.approx(Image.fromarray(crop[..., 1].numpy() > 160).getbbox(), abs=1.5)
+
+
+@pytest.mark.parametrize(("side", "size"), [(20, 64), (100, 96), (190, 128)])
+def test_a_fitted_size_follows_the_samples(side, size):
+    assert sources.fitted_size(pd.DataFrame({"width": [side, side, 900], "height": 10})) == size

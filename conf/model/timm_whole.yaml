@@ -1,3 +1,0 @@
-# Every layer is trained.
-defaults: [timm, _self_]
-freeze_depthwise: false
