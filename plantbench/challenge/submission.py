@@ -123,7 +123,7 @@ def submit(
         raise InputError(f"{out}: a submission's name ends in .zip.")
     about = {"format_version": FORMAT_VERSION, "benchmark": benchmark.identity, "name": _checked_name(name, "--name")}
     predictions = read_entry(source, benchmark, absent_is_empty).predictions
-    data = exact_csv(predictions.drop(columns=["image", "pot", "time", "raw", "smoothed", "usable"], errors="ignore"))
+    data = exact_csv(predictions.drop(columns=["image", "pot", "time", "raw", "smoothed", "dark"], errors="ignore"))
     from_csv(data, str(getattr(source, "path", source)), benchmark)
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
         archive.writestr("submission.json", json.dumps(about))

@@ -38,9 +38,13 @@ class SceneExamples(Examples):
         self.labels = np.where(plants["crowd"], _IGNORED, class_codes(plants["label"], classes))
         self.starts = np.searchsorted(pd.Index(truth.samples["id"]).get_indexer(plants["id"]), np.arange(len(rows) + 1))
         self.augment = A.Compose(list(augment), A.BboxParams("pascal_voc", label_fields=["labels"], clip=True))
-        # An epoch has as many crops of an image as would cover it.
+        counts = plants["label"].map(plants["label"].value_counts()).to_numpy(float)
+        self.rarity = counts.max(initial=1) / counts
+        # An epoch has as many crops of an image as would cover it, and more if it holds a rare class.
         area = truth.samples[["width", "height"]].prod(axis=1).to_numpy() * getattr(pixels.source, "scale", 1) ** 2
-        self.scene_of = np.repeat(np.arange(len(rows)), np.ceil(area / pyramid.crop**2).astype(int) if pyramid else 1)
+        rarest = np.array([own.max(initial=1) for own in np.split(self.rarity, self.starts[1:-1])])
+        crops = np.ceil(area / pyramid.crop**2 * rarest**0.25).astype(int) if pyramid else 1
+        self.scene_of = np.repeat(np.arange(len(rows)), crops)
 
     def __len__(self) -> int:
         return len(self.scene_of)
@@ -52,7 +56,7 @@ class SceneExamples(Examples):
         boxes = self.boxes[own] * np.tile(item.scale, 2) - np.tile(item.offset, 2)
         generator = seeded(self.augment, key)
         if self.pyramid:
-            pixels, boxes, labels = _crop(pixels, boxes, labels, self.pyramid, generator)
+            pixels, boxes, labels = _crop(pixels, boxes, labels, self.rarity[own], self.pyramid, generator)
         boxes = boxes.clip(0, pixels.shape[1::-1] * 2)
         seen = sides(boxes).min(axis=1) >= 1
         changed = self.augment(image=pixels, bboxes=boxes[seen].astype(np.float32), labels=labels[seen])
@@ -67,13 +71,18 @@ class SceneExamples(Examples):
 
 
 def _crop(
-    pixels: np.ndarray, boxes: np.ndarray, labels: np.ndarray, pyramid: Pyramid, generator: np.random.Generator
+    pixels: np.ndarray,
+    boxes: np.ndarray,
+    labels: np.ndarray,
+    rarity: np.ndarray,
+    pyramid: Pyramid,
+    generator: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     size, longer = np.array(pixels.shape[1::-1]), sides(boxes).max(axis=1)
     if len(boxes) and generator.random() < _ON_A_PLANT:
-        # Large plants are few; without this weight the coarse levels would hardly be seen.
+        # Large plants and weeds among a crop are few; without these weights they would hardly be seen.
         levels = pyramid.level_of(longer)
-        chances = np.bincount(levels)[levels] ** -0.5
+        chances = np.bincount(levels)[levels] ** -0.5 * rarity**0.75
         plant = generator.choice(len(boxes), p=chances / chances.sum())
         level, centre = levels[plant], centres(boxes)[plant]
     else:

@@ -114,10 +114,12 @@ class PotCrops:
             planes["mask"] = depth / 65535 if self.depth == "raw" else (height_above_soil(depth) / 20).clip(-1, 5)
         return planes
 
+    def dark(self, item: Item) -> bool:
+        return is_dark(item.pixels[::4, ::4, :3])
+
     def usable(self, item: Item) -> bool:
         """Whether the frame shows the plant: by light, or by height in the dark."""
-        sparse = item.pixels[::4, ::4]
-        return bool(not is_dark(sparse[..., :3]) or (self.depth == "height" and sparse[..., 3:].any()))
+        return not self.dark(item) or (self.depth == "height" and bool(item.pixels[::4, ::4, 3:].any()))
 
 
 @dataclass(frozen=True)

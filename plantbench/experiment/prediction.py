@@ -17,6 +17,7 @@ from plantbench.experiment.ensemble import Ensemble, Folds
 from plantbench.files import progress, whole, write_text
 from plantbench.formats import FORMATS, SIMULATED_RESULTS, is_simulated, read_dataset
 from plantbench.formats.checks import image_ids
+from plantbench.formats.images import is_dark, read_color
 from plantbench.formats.stage_labels import NO_LABELS
 from plantbench.formats.survey import survey
 from plantbench.formats.tree import PREDICTED, Tree, Unreadable
@@ -232,7 +233,10 @@ def _stages(model: Ensemble, dataset: Dataset, tables: _Tables, result: Predicte
             tables.add("predictions", table)
             result.images += own["image"].nunique()
             result.counts.update(table.sort_values("time").groupby("pot")["predicted"].last())
-            if overlays:  # two dozen moments from first to last, rather than a picture for each of thousands
+            if overlays:  # the lit ones of 30 moments, rather than a picture for each of thousands
                 times = np.sort(table["time"].unique())
-                shown = table[table["time"].isin(times[np.linspace(0, len(times) - 1, 24).astype(int)])]
+                shown = table[table["time"].isin(times[np.linspace(0, len(times) - 1, 30).astype(int)])]
+                own = own[own["id"].isin(shown["id"])]
+                lit = [name for name in own["image"].unique() if not is_dark(read_color(dataset.root, name, 1 / 8))]
+                own = own[own["image"].isin(lit)]
                 _draw(model, dataset.root, own, shown.assign(text=shown["pot"] + "\n" + shown["predicted"]), result.out)

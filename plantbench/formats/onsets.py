@@ -33,7 +33,7 @@ def read_onsets(
     table: Path, samples: Path | None, stages: list[str] | None, seeds: int | None, until: str | None
 ) -> Onsets:
     try:
-        sheet = read_sheet(table, POT, {**TIME, "stage": ["predicted", "label"], "usable": []})
+        sheet = read_sheet(table, POT, {**TIME, "stage": ["predicted", "label"], "dark": []})
     except MissingColumns:
         try:
             return _counts(table, seeds)
@@ -70,9 +70,10 @@ def _from_frames(sheet: Sheet, pot: pd.Series, sown: pd.Series, stages: list[str
     frames = pd.DataFrame({"pot": pot, "hours": (sheet.times("time") - sown) / _HOUR})
     frames["code"] = pd.Index(stages).get_indexer(stage_names(sheet, stages))
     sheet.refuse(frames.duplicated(["pot", "hours"]), "time", "is there twice for this pot. Keep one row.")
-    usable = (frames["code"] >= 0) & (
-        ~sheet.cells["usable"].str.lower().isin(["false", "0"]) if "usable" in sheet else True
-    )
+    # Depth misses the smallest seedlings, so trusting a dark frame would make onsets at night look late.
+    usable = frames["code"] >= 0
+    if "dark" in sheet:
+        usable &= ~sheet.cells["dark"].str.lower().isin(["true", "1", "yes"])
     early = frames["hours"] <= 0
     sheet.refuse(
         usable & early & (frames["code"] > 0), "stage", "is seen by the time of sowing. Check the sowing time."

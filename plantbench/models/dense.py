@@ -43,12 +43,14 @@ class DenseDetector(nn.Module):
         self.lateral = nn.ModuleList(_block(channels, width, 1) for channels in self.backbone.feature_info.channels())
         self.middle = _block(width, width, 3)
         self.tower = nn.Sequential(_block(width, width, 3), _block(width, width, 3))
-        self.out = nn.Linear(width, 4 + num_classes)
+        # Four sides, how well they fit a plant, and only then which: a rare species is found as well as a common one.
+        kinds = num_classes if num_classes > 1 else 0
+        self.out = nn.Linear(width, 5 + kinds)
         nn.init.normal_(self.out.weight, std=0.01)
-        self.out.bias.data = torch.tensor([math.log(2.0)] * 4 + [math.log(0.01)] * num_classes)
+        self.out.bias.data = torch.tensor([math.log(2.0)] * 4 + [math.log(0.01)] + [0.0] * kinds)
 
     def cells(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """(B, cells, 4) boxes, (B, cells, classes) logits and the (cells, 2) centres, all float32."""
+        """(B, cells, 4) boxes, (B, cells, 1 + classes) logits and the (cells, 2) centres, all float32."""
         fine, middle, coarse = (
             lateral(level) for lateral, level in zip(self.lateral, self.backbone(self.normalise(images)), strict=True)
         )
@@ -75,7 +77,8 @@ class DenseDetector(nn.Module):
 
     def select(self, boxes: torch.Tensor, logits: torch.Tensor) -> dict[str, torch.Tensor]:
         """One image's cells → its plants. A plant gets one box, of its likeliest class."""
-        scores, labels = logits.sigmoid().max(dim=1)
+        scores = logits[:, 0].sigmoid()
+        labels = logits[:, 1:].argmax(dim=1) if logits.shape[1] > 1 else torch.zeros_like(scores, dtype=torch.long)
         kept = torch.nonzero(scores > self.min_score)[:, 0]
         kept = kept[nms(boxes[kept], scores[kept], self.max_overlap)]
         return {"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}
@@ -98,9 +101,7 @@ def _assign(
     centre, size = (plants[:, None, 2:] + plants[:, None, :2]) / 2, plants[:, None, 2:] - plants[:, None, :2]
     central = torch.exp(-4 * ((points - centre) / size.clamp(min=2 * STRIDE)).square().sum(dim=2))
     overlap = box_iou(plants, boxes).nan_to_num(0).clamp(min=1e-3)
-    fit = (
-        logits[:, target["labels"]].T.sigmoid().sqrt() * overlap**3 * central * _inside(points, plants, STRIDE / 2 - 1)
-    )
+    fit = logits.sigmoid().sqrt() * overlap**3 * central * _inside(points, plants, STRIDE / 2 - 1)
     best = fit.topk(min(_CELLS_PER_PLANT, len(points)), dim=1)
     fit = torch.zeros_like(fit).scatter_(1, best.indices, best.values)
     claim, owner = (overlap * (fit > 0)).max(dim=0)
@@ -113,18 +114,24 @@ def _assign(
 def _losses(
     boxes: torch.Tensor, logits: torch.Tensor, points: torch.Tensor, targets: list[dict[str, torch.Tensor]]
 ) -> dict[str, torch.Tensor]:
-    wanted, counts = torch.zeros_like(logits), torch.ones_like(logits[..., 0])
-    goals = boxes.detach().clone()
+    plant_logits, kind_logits = logits[..., 0], logits[..., 1:]
+    quality, counts = torch.zeros_like(plant_logits), torch.ones_like(plant_logits)
+    goals, kinds = boxes.detach().clone(), torch.zeros_like(plant_logits, dtype=torch.long)
     for image, target in enumerate(targets):
         if len(target.get("ignore", ())):
             counts[image, _inside(points, target["ignore"]).any(dim=0)] = 0
         if len(target["boxes"]):
-            cells, plant, quality = _assign(boxes[image], logits[image], points, target)
-            wanted[image, cells, target["labels"][plant]] = quality
-            goals[image, cells], counts[image, cells] = target["boxes"][plant], 1
-    quality = wanted.sum(dim=2)
+            cells, plant, wanted = _assign(boxes[image], plant_logits[image], points, target)
+            quality[image, cells], counts[image, cells] = wanted, 1
+            goals[image, cells], kinds[image, cells] = target["boxes"][plant], target["labels"][plant]
     answering, total = quality > 0, quality.sum().clamp(min=1)
-    focus = (logits.sigmoid() - wanted).square() * counts[..., None]
-    score = (F.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * focus).sum()
-    box = (generalized_box_iou_loss(boxes[answering], goals[answering]) * quality[answering]).sum()
-    return {"score": score / total, "box": 2 * box / total}
+    focus = (plant_logits.sigmoid() - quality).square() * counts
+    losses = {
+        "score": F.binary_cross_entropy_with_logits(plant_logits, quality, reduction="none") * focus,
+        "box": 2 * generalized_box_iou_loss(boxes[answering], goals[answering]) * quality[answering],
+    }
+    if kind_logits.shape[2]:
+        losses["class"] = (
+            F.cross_entropy(kind_logits[answering], kinds[answering], reduction="none") * quality[answering]
+        )
+    return {name: values.sum() / total for name, values in losses.items()}

@@ -46,7 +46,8 @@ def overlay(
         if name:
             # Above a small box, where it hides nothing.
             corner = xmin + 3, ymin + 2 if ymax - ymin > 4 * font.size or ymin < font.size else ymin - font.size - 3
-            pen.text(corner, name, color, font, stroke_width=1, stroke_fill="black")
+            pen.rectangle(pen.textbbox(corner, name, font, stroke_width=2), color)
+            pen.text(corner, name, "black", font)
     return np.asarray(picture)
 
 

@@ -119,7 +119,7 @@ class SpeciesPredictor(Predictor):
 
 @dataclass
 class StagePredictor(SpeciesPredictor):
-    """`decoder` is `path` (never reversing), `paper` (the paper's filter) or `raw`. Outputs end with `usable`."""
+    """`decoder` is `path` (never reversing), `paper` (its filter) or `raw`. Outputs end with usable, dark."""
 
     source: PotCrops
     decoder: str = "path"
@@ -129,11 +129,14 @@ class StagePredictor(SpeciesPredictor):
 
     def outputs(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
         for batch, inputs in self.batches(items):
-            yield from np.c_[self.probabilities(inputs), [self.source.usable(item) for item in batch]]
+            yield from np.c_[
+                self.probabilities(inputs), [(self.source.usable(item), self.source.dark(item)) for item in batch]
+            ]
 
     def table(self, samples: pd.DataFrame, outputs: list[np.ndarray]) -> pd.DataFrame:
         table, columns = samples[["id", "pot", "time"]].reset_index(drop=True), self._columns(outputs)
-        p, usable, times = columns.to_numpy(), np.array(outputs)[:, -1] > 0.5, table["time"].to_numpy()
+        p, times = columns.to_numpy(), table["time"].to_numpy()
+        usable, dark = np.array(outputs)[:, -2:].T > 0.5
         raw = p.argmax(axis=1)
         stages = {"raw": raw, "paper": raw.copy(), "path": raw.copy()}
         for rows in pot_rows(table):
@@ -141,4 +144,4 @@ class StagePredictor(SpeciesPredictor):
             stages["path"][rows] = advancing_path(p[rows], times[rows], usable[rows])
         names = np.array(self.classes)
         table = table.assign(raw=names[raw], smoothed=names[stages["paper"]], predicted=names[stages[self.decoder]])
-        return table.join(columns).assign(usable=usable)
+        return table.join(columns).assign(dark=dark)

@@ -36,13 +36,13 @@ def test_the_censored_fit_of_the_chickweed_data():
 
 
 def test_nights_widen_an_onset_and_a_pot_that_never_emerges_is_censored(tmp_path):
-    looks = [("04-01 18:00", True), ("04-02 00:00", False), ("04-02 06:00", True), ("04-02 12:00", True)]
+    looks = [("04-01 18:00", False), ("04-02 00:00", True), ("04-02 06:00", False), ("04-02 12:00", False)]
     rows = [
-        f"{pot},2022-{time},{stage},{usable}\n"
+        f"{pot},2022-{time},{stage},{dark}\n"
         for pot, stages in {"a": "0111", "b": "0000", "c": "1111"}.items()
-        for (time, usable), stage in zip(looks, stages, strict=True)
+        for (time, dark), stage in zip(looks, stages, strict=True)
     ]
-    table = write(tmp_path / "stages.csv", "pot,time,stage,usable\n" + "".join(rows))
+    table = write(tmp_path / "stages.csv", "pot,time,stage,dark\n" + "".join(rows))
     result = kinetics(table, write(tmp_path / "samples.csv", SAMPLES), stages=["soil", "up"])
     assert result.onsets[["start", "end"]].fillna(-1).to_numpy().tolist() == [[6, 18], [24, -1], [0, 6]]
     assert result.lots[["sown", "emerged", "mean_time"]].to_numpy().tolist() == [[3, 2, 7.5]]
