@@ -1,0 +1,150 @@
+"""Rows that train: what accuracy a given time buys."""
+
+from collections.abc import Iterator
+from statistics import mean
+
+import plantbench
+from benchmarks.bench import Bench, Line, command, percent
+from plantbench.scoring import score_part
+
+KOMATSUNA = "data.stages=[cotyledons,one_leaf,two_leaves,three_leaves,four_or_more]"
+
+
+def given(bench: Bench, task: str, dataset: str, minutes: float, seed: int = 0) -> plantbench.Run:
+    overrides = [f"experiment={task}", f"data.root={bench.data / dataset}", "cv=given", f"minutes={minutes}"]
+    return bench.run(f"{dataset}-{minutes}-{seed}", *overrides, f"seed={seed}")
+
+
+def _means(runs: list[plantbench.Run], metric: str) -> list[float]:
+    return [run.scores["metrics"][metric]["mean"] for run in runs]
+
+
+def seedlings(bench: Bench) -> Iterator[Line]:
+    """Species accuracy after 150 s and 300 s, beside a plain timm loop after 300 s."""
+    seeds = range(bench.seeds)
+    short, long = (
+        _means([given(bench, "species", "seedlings", minutes, seed) for seed in seeds], "accuracy")
+        for minutes in (2.5, 5)
+    )
+    theirs = [
+        bench.baseline("timm_loop", "train", bench.data / "seedlings", seed, kept_as=f"timm-{seed}")["accuracy"]
+        for seed in seeds
+    ]
+    yield Line("seedlings, accuracy after 150 s", percent(short), f"{percent(theirs)} after 300 s")
+    yield Line(
+        "seedlings, accuracy after 300 s (ratio of errors)",
+        percent(long),
+        percent(theirs),
+        (1 - mean(theirs)) / (1 - mean(long)),
+    )
+
+
+def frozen(bench: Bench) -> Iterator[Line]:
+    """Ten folds of the frozen-backbone recipe, from an empty cache."""
+    overrides = [
+        f"data.root={bench.data / 'seedlings'}",
+        f"cache.dir={bench.work / 'frozen-cache'}",
+        f"out={bench.work / 'frozen'}",
+    ]
+    if (bench.work / "frozen").exists():
+        raise SystemExit(f"Remove {bench.work}/frozen and frozen-cache first, or nothing is measured.")
+    took = command("run", "experiment=species_frozen", *overrides)
+    accuracy = plantbench.Run(bench.work / "frozen").scores["metrics"]["accuracy"]
+    yield Line("seedlings, ten frozen folds", f"{100 * accuracy['mean']:.1f} ± {100 * accuracy['std']:.1f} in {took}")
+
+
+def soy(bench: Bench) -> Iterator[Line]:
+    """One-class AP after 2 and 10 minutes."""
+    for minutes in (2, 10):
+        runs = [given(bench, "detection", "soy", minutes, seed) for seed in range(bench.seeds)]
+        yield Line(f"soy, AP after {minutes} minutes", percent(_means(runs, "ap")))
+
+
+def soy_yolo(bench: Bench) -> Iterator[Line]:
+    """The baseline for `soy`: YOLO11n from scratch for 10 minutes, scored by plantbench."""
+    theirs = [
+        bench.baseline(
+            "yolo",
+            "train",
+            bench.data / "soy",
+            bench.work / f"yolo-{seed}",
+            seed,
+            in_peers=True,
+            kept_as=f"yolo-{seed}",
+        )["ap"]
+        for seed in range(bench.seeds)
+    ]
+    yield Line("soy, YOLO11n's AP after 10 minutes", "–", percent(theirs))
+
+
+def tray_detector(bench: Bench) -> plantbench.Run:
+    trays = bench.simulated("trays", plantbench.simulate_trays, species=8, images=6, seed=1)
+    return bench.run(
+        "trays-detection",
+        "experiment=detection",
+        f"data.root={trays}",
+        "cv.folds=4",
+        "cv.only=0",
+        "trainer.max_steps=1000",
+    )
+
+
+def plant_sizes(bench: Bench) -> Iterator[Line]:
+    """Recall by plant size on simulated 4096×3000 trays."""
+    run = tray_detector(bench)
+    predictions = run.predictions
+    truth = run.truth.only(predictions["id"])
+    for name, rows in (("all detections", predictions), ("counted detections", predictions[predictions["counted"]])):
+        scores = score_part(truth, rows)
+        recalls = ", ".join(
+            f"{size} {100 * (scores[f'recall50/{size}'] or 0):.1f}" for size in ("small", "middling", "huge")
+        )
+        yield Line(f"simulated trays, recall at IoU 0.5 of {name}", recalls)
+
+
+def _stages_beside_paper(bench: Bench, name: str, batch: int, *overrides: str) -> list[list[float]]:
+    scaled = [f"data.batch_size={batch}", "optim.lr=5e-4"]  # the paper's 2048 and 3e-5 are for 760,000 frames
+    ours = bench.run(name, "experiment=stages", *overrides)
+    paper = bench.run(f"{name}-paper", "experiment=paper/rgbd_stages", *overrides, *scaled)
+    return [run.scores["metrics"]["accuracy"]["folds"] for run in (ours, paper)]
+
+
+def stages(bench: Bench) -> Iterator[Line]:
+    """Stage accuracy on simulated trays, beside the paper's network and filter trained to convergence."""
+    root = bench.simulated("timelapse", plantbench.simulate_timelapse, seed=1)
+    split = ["cv=holdout", "cv.test_fraction=0.33", "cv.val_fraction=0.2", "cv.repeats=3"]
+    ours, paper = _stages_beside_paper(bench, "stages", 64, f"data.root={root}", "data.size=48", *split)
+    yield Line(
+        "simulated stages, three seeds (ratio of errors)",
+        percent(ours),
+        percent(paper),
+        (1 - mean(paper)) / (1 - mean(ours)),
+    )
+
+
+def komatsuna(bench: Bench) -> Iterator[Line]:
+    """The same on five real plants, leaving one out."""
+    overrides = [f"data.root={bench.data / 'komatsuna'}", KOMATSUNA, "cv=leave_one_out", "cv.by=pot"]
+    ours, paper = _stages_beside_paper(bench, "komatsuna", 16, *overrides)
+    yield Line(
+        "komatsuna, five plants (ratio of errors)", percent(ours), percent(paper), (1 - mean(paper)) / (1 - mean(ours))
+    )
+
+
+def paper_steps(bench: Bench) -> Iterator[Line]:
+    """A training step of each paper's experiment on full-size simulated data, beside plain Lightning."""
+    trays = bench.simulated("trays", plantbench.simulate_trays, species=8, images=6, seed=1)
+    lapse = bench.simulated("lapse-84", plantbench.simulate_timelapse, trays=1, grid=(7, 12), minutes=240, pot_px=144)
+    for experiment, root, weights in (
+        ("oppd_species", trays, []),
+        ("oppd_detection", trays, ["model.name=resnet50.tv_in1k"]),
+        ("rgbd_stages", lapse, ["optim.schedule=constant"]),
+    ):
+        short = ["cv=all", "cv.val_fraction=0", "trainer.max_steps=6", "trainer.val_check_interval=1", *weights]
+        run = bench.run(experiment, f"experiment=paper/{experiment}", f"data.root={root}", *short)
+        # Both sides leave out their first step, which warms up.
+        ours, theirs = (
+            run.fold(0).history["seconds"].diff().mean(),
+            bench.baseline("plain_lightning", run.path, 6)["seconds"],
+        )
+        yield Line(f"`paper/{experiment}`, a step", f"{ours:.2f} s", f"{theirs:.2f} s", theirs / ours)

@@ -1,0 +1,65 @@
+"""Rows that apply a trained model."""
+
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+
+import plantbench
+from benchmarks.accuracy import given, tray_detector
+from benchmarks.bench import Bench, Line, command, seconds_of
+
+
+def _rate(run: plantbench.Run, folder: object, bench: Bench, count: int) -> float:
+    """Images a second through the Python call, which includes loading the model but not the imports."""
+    return count / seconds_of(lambda: plantbench.predict(run, str(folder), bench.work / "predicted", overlays=False), 2)
+
+
+def predict_species(bench: Bench) -> Iterator[Line]:
+    """Files to table, and memory at ten times the images."""
+    run, images = given(bench, "species", "seedlings", 2.5), sorted((bench.data / "seedlings").rglob("*.jpg"))
+    few, many = (bench.copies(f"cut-outs-{count}", images, count) for count in (500, 5000))
+    ours, theirs = _rate(run, many, bench, 5000), bench.baseline("timm_loop", "predict", many)["per_second"]
+    yield Line("classifier, images a second", f"{ours:.0f}", f"{theirs:.0f}", ours / theirs)
+    for folder in (few, many):
+        yield Line(
+            f"`predict` with overlays, {folder.name}",
+            str(command("predict", run.path, folder, "--out", bench.work / "predicted")),
+        )
+
+
+def predict_boxes(bench: Bench) -> Iterator[Line]:
+    """Files to boxes at 640 px, beside YOLO11n's `predict`."""
+    run, folder = (
+        given(bench, "detection", "soy", 10),
+        bench.copies("soy-300", sorted((bench.data / "soy").rglob("*.jpg")), 300),
+    )
+    ours, theirs = (
+        _rate(run, folder, bench, 300),
+        bench.baseline("yolo", "predict", folder, bench.work / "yolo-0", in_peers=True)["per_second"],
+    )
+    yield Line("detector at 640 px, images a second", f"{ours:.1f}", f"{theirs:.1f}", ours / theirs)
+
+
+def predict_tray(bench: Bench) -> Iterator[Line]:
+    """A simulated 4096×3000 tray, beside the same network through SAHI."""
+    run = tray_detector(bench)
+    figures = bench.baseline("sliced", run.path, in_peers=True)
+    ours, theirs = (
+        f"{figures[side]['seconds']:.2f} s, AP {100 * figures[side]['ap']:.1f}" for side in ("ours", "sahi")
+    )
+    yield Line("one simulated tray", ours, theirs, figures["sahi"]["seconds"] / figures["ours"]["seconds"])
+
+
+def tray_memory(bench: Bench) -> Iterator[Line]:
+    """Peak memory of training and testing a detector on full-size trays, at ten times the images."""
+    for images in (2, 20):
+        trays = bench.simulated(f"trays-{images}", plantbench.simulate_trays, species=3, images=images, seed=2)
+        overrides = [
+            f"data.root={trays}",
+            "cv=holdout",
+            "trainer.max_steps=60",
+            "trainer.val_check_interval=60",
+            "data.plant_px=99",
+        ]
+        with TemporaryDirectory(dir=bench.work) as scratch:
+            took = command("run", "experiment=detection", *overrides, f"out={scratch}/run", f"cache.dir={scratch}")
+        yield Line(f"detection on {9 * images} simulated trays", str(took))
