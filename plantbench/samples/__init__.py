@@ -43,7 +43,7 @@ def _detection(dataset: Dataset, settings: Sampling, notes: list[str]) -> tuple[
     if settings.classes not in ("one", "all"):
         raise InputError(f"data.classes={settings.classes}: use one or all.")
     images = with_groups(dataset.root, dataset.images, settings.group, notes)
-    boxes = dataset.boxes.drop(columns="plant", errors="ignore").assign(kind=dataset.boxes["label"])
+    boxes = dataset.boxes.drop(columns="plant", errors="ignore")
     if settings.classes == "one":
         boxes["label"] = ONE_CLASS
     table = images.merge(boxes, on="image", how="left")

@@ -66,19 +66,20 @@ def test_hydras_own_options_work(tmp_path):
 def test_two_ranks_under_a_sweep_give_each_id_once(recipes, task):
     by = "species" if task == "stages" else "growth_condition"
     two = ["trainer.accelerator=cpu", "trainer.devices=2", "cv=leave_one_out", f"cv.by={by}", "trainer.max_steps=3"]
-    command("run", "-m", *recipes[task], *two, "cv.val_fraction=0.3", "cv.only=0", "out=run")
+    command("run", "-m", *recipes[task], *two, "cv.only=2", "out=run")
     run = plantbench.Run("run")
-    assert run.fold(0).status["hardware"]["devices"] == 2
+    assert run.fold(2).status["hardware"]["devices"] == 2
+    assert len(run.ids(2, "val")) % 2 == len(run.ids(2, "test")) % 2 == 1
     tested = run.predictions.drop_duplicates() if task == "detection" else run.predictions
     assert len(tested) == len(run.predictions)
-    assert sorted(tested["id"].unique() if task == "detection" else tested["id"]) == sorted(run.ids(0, "test"))
+    assert sorted(tested["id"].unique() if task == "detection" else tested["id"]) == sorted(run.ids(2, "test"))
 
     # The ranks shared the validation part. One process must get the same score from the stored model.
-    plantbench.predict(run, run.record["root"], "again", overlays=False)
+    plantbench.predict(run, run.record["root"], "again", fold=2, overlays=False)
     again = pd.read_csv("again/predictions.csv")
-    alone = score_part(run.truth.only(ids := run.ids(0, "val")), again[again["id"].isin(ids)])
+    alone = score_part(run.truth.only(ids := run.ids(2, "val")), again[again["id"].isin(ids)])
     metric = "ar100" if task == "detection" else "loss"
-    assert run.fold(0).status["validation"][metric] == pytest.approx(alone[metric], abs=2e-3)
+    assert run.fold(2).status["validation"][metric] == pytest.approx(alone[metric], abs=2e-3)
 
 
 def test_two_nodes_on_loopback_train_one_fold(recipes):
