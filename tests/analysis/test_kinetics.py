@@ -72,6 +72,7 @@ def test_noted_onset_times_give_the_simulated_truth(timelapse):
         ("time,count\n1,5", None, "how many seeds"),
         ("time,count\n1,5\n2,9", 10, "running totals"),
         ("time,count\n1,-2", 9, "row 2"),
+        ("time;count\n1;1.000", 2000, "may be thousands"),
     ],
 )
 def test_counts_that_cannot_be_right_are_refused(tmp_path, text, seeds, cause):

@@ -157,6 +157,13 @@ def test_a_faulty_yolo_line_is_named(tmp_path, line, cause):
         read_dataset(tmp_path).refuse_errors()
 
 
+def test_an_infinite_image_size_is_a_fault(tmp_path):
+    two_images(tmp_path)
+    write(tmp_path / "c.json", coco([], size=(float("inf"), 100)))
+    with pytest.raises(InputError, match=r"c\.json, image 0: cannot be understood"):
+        read_dataset(tmp_path)
+
+
 def test_oppd_reads_the_same_nested_flattened_and_as_supervisely(tmp_path, trays):
     shutil.copytree(trays, tmp_path / "nested" / "OPPD-master-DATA-images_full-ALOMY")
     shutil.copytree(trays / "DATA/images_full", tmp_path / "flat")
