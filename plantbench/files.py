@@ -47,6 +47,12 @@ def whole(path: Path, durable: bool = True) -> Iterator[Path]:
         raise
 
 
+def remove_unfinished(folder: Path, prefix: str = "") -> None:
+    """Remove what a killed process was writing through `whole`. The caller holds the lock on those files."""
+    for scratch in folder.glob(f".{prefix}*{UNFINISHED}"):
+        scratch.unlink()
+
+
 def write_bytes(path: Path, data: bytes, durable: bool = True) -> None:
     with whole(path, durable) as scratch:
         scratch.write_bytes(data)

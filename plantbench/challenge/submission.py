@@ -14,7 +14,6 @@ from plantbench.challenge.benchmark import Benchmark
 from plantbench.challenge.entries import from_coco, from_csv, limits
 from plantbench.errors import InputError, listed
 from plantbench.files import write_bytes, write_json
-from plantbench.reports.text import folds_done
 from plantbench.runs.folder import FORMAT_VERSION, Run
 from plantbench.scoring import score_folds
 from plantbench.tables.writing import exact_csv
@@ -56,9 +55,10 @@ def _from_run(run: Run, benchmark: Benchmark) -> Entry:
             f"Train with cv=benchmark cv.file={benchmark.path}."
         )
     predictions = run.predictions
-    if predictions["fold"].nunique() < run.record["folds"]:
-        done = {"complete": False, "folds_finished": predictions["fold"].unique(), "folds_planned": run.record["folds"]}
-        raise InputError(f"{run.path}: this run is {folds_done(done)} are tested. Repeat its command to finish it.")
+    if (tested := predictions["fold"].nunique()) < run.record["folds"]:
+        raise InputError(
+            f"{run.path}: only {tested} of {run.record['folds']} folds are tested. Repeat its command to finish it."
+        )
     return Entry(run.name, predictions)
 
 

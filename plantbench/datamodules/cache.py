@@ -18,7 +18,7 @@ import xxhash
 from filelock import FileLock
 
 from plantbench.datamodules.sources import Item, Photographs, Source, describe, stream
-from plantbench.files import UNFINISHED, console, digest, progress, whole
+from plantbench.files import console, digest, progress, remove_unfinished, whole
 from plantbench.tables.truth import table_digest
 
 _LAYOUT = 1  # raise when a source renders differently
@@ -79,8 +79,7 @@ class Pixels:
         return stored["index"] if (stored["index"]["start"] >= 0).all() or budget <= stored["budget"] else None
 
     def _build(self, count: int, budget: int) -> np.ndarray:
-        for scratch in self.path.parent.glob(f".{self.key}*{UNFINISHED}"):
-            scratch.unlink()
+        remove_unfinished(self.path.parent, self.key)
         self.path.with_suffix(".npz").unlink(missing_ok=True)
         room = min(budget, shutil.disk_usage(self.path.parent).free - _SPARE_DISK)
         index, size = np.zeros(count, _INDEX), 0

@@ -22,14 +22,10 @@ class Ensemble:
     """One fold's model, or the mean of several. `folds` is a number, a list, a text like `0,1,2`, or `all`."""
 
     def __init__(self, run: Run, folds: Folds) -> None:
+        if folds == "all":
+            folds = range(run.record["folds"])
         try:
-            wanted = (
-                range(run.record["folds"])
-                if folds == "all"
-                else folds.split(",")
-                if isinstance(folds, str)
-                else np.atleast_1d(folds)
-            )
+            wanted = folds.split(",") if isinstance(folds, str) else np.atleast_1d(folds)
             self.folds = sorted({int(fold) for fold in wanted})
         except ValueError as error:
             raise InputError(f"--fold {folds}: give a number, numbers like 0,1,2, or all.") from error

@@ -16,6 +16,7 @@ from plantbench.experiment.networks import PREDICTORS, build_network, on_device
 from plantbench.experiment.study import Study
 from plantbench.files import digest, progress
 from plantbench.models.classifiers import FrozenBackbone
+from plantbench.splits import ids_in
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth
 from plantbench.tasks.hardware import Hardware
@@ -31,8 +32,7 @@ class Inputs:
         self._pixels: dict[Source, Pixels] = {}
 
     def truth(self, fold: int, part: str) -> Truth:
-        folds = self.study.folds
-        return self.study.truth.only(folds["id"][(folds["fold"] == fold) & (folds["part"] == part)])
+        return self.study.truth.only(ids_in(self.study.folds, fold, part))
 
     def preprocessing(self, training: Truth) -> tuple[Source, dict[str, Any]]:
         """The source, and the predictor's own settings. Only the training part has a say in either."""

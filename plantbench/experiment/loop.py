@@ -12,7 +12,7 @@ from plantbench.experiment.ranks import needs_ranks, node_rank, train_on_ranks
 from plantbench.experiment.settings import Settings
 from plantbench.experiment.study import Study
 from plantbench.experiment.tracking import tracker_for
-from plantbench.files import console
+from plantbench.files import console, remove_unfinished
 from plantbench.reports.run_page import report
 from plantbench.runs.folder import Fold, Run
 from plantbench.scoring import TASKS
@@ -99,7 +99,7 @@ class Job:
         return not fold.trained or self._lacks_predictions(fold) or self.tracker.awaits(fold)
 
     def _finish_fold(self, fold: Fold) -> None:
-        fold.sweep_up()
+        remove_unfinished(fold.path)
         try:
             with self.tracker.following(fold) as catch_up:
                 if not fold.trained:

@@ -14,8 +14,9 @@ import yaml
 from filelock import FileLock
 
 from plantbench.errors import InputError, listed
-from plantbench.files import UNFINISHED, write_bytes, write_json, write_text
+from plantbench.files import write_bytes, write_json, write_text
 from plantbench.scoring import has_labels, score_folds
+from plantbench.splits import ids_in
 from plantbench.tables.truth import Truth
 from plantbench.tables.writing import exact_csv, write_parquet
 
@@ -84,11 +85,6 @@ class Fold:
     def lock(self, name: str = "job") -> FileLock:
         self.path.mkdir(exist_ok=True)
         return FileLock(self.path / f".{name}.lock")
-
-    def sweep_up(self) -> None:
-        """Remove what a killed job was writing. Only the holder of the lock may."""
-        for scratch in self.path.glob(f".*{UNFINISHED}"):
-            scratch.unlink()
 
 
 class Run:
@@ -160,7 +156,7 @@ class Run:
         return [self.fold(number) for number in range(self.record["folds"])]
 
     def ids(self, fold: int, part: str) -> pd.Series:
-        return self.folds["id"][(self.folds["fold"] == fold) & (self.folds["part"] == part)]
+        return ids_in(self.folds, fold, part)
 
     @property
     def predictions(self) -> pd.DataFrame:

@@ -112,6 +112,10 @@ def _of_species(samples: pd.DataFrame, wanted: list[str] | None) -> np.ndarray:
     return samples["species"].isin(wanted).to_numpy()
 
 
+def ids_in(folds: pd.DataFrame, fold: int, part: str) -> pd.Series:
+    return folds["id"][(folds["fold"] == fold) & (folds["part"] == part)]
+
+
 def audit(folds: pd.DataFrame) -> None:
     """Stop if any group lies in two parts of a fold."""
     placed = folds.drop_duplicates(["fold", "group", "part"])
