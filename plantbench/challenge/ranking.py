@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plantbench.challenge.submission import read_entry, scores_of, with_truth
+from plantbench.challenge.submission import read_entry, with_truth
 from plantbench.errors import InputError
 from plantbench.files import write_text
 from plantbench.phenotyping.holm import holm
@@ -15,7 +15,7 @@ from plantbench.reports.pages import Chapter, Section, write_page
 from plantbench.reports.text import SIMULATED, TextTable, as_range, folds_done, with_unit
 from plantbench.runs.folder import Run
 from plantbench.scoring import TASKS, is_fraction, shown
-from plantbench.scoring.comparison import COVERS, resample
+from plantbench.scoring.comparison import COVERS, Resampled
 from plantbench.tables.writing import write_csv
 
 _TIES = "An entry shares a rank, marked =, with the best of its tier unless it is worse than that one at the 5% level."
@@ -38,7 +38,9 @@ def compare(runs: Sequence[Run | Path | str], metric: str | None = None) -> dict
             state = "without test scores" if run.scores["complete"] else folds_done(run.scores)
             raise InputError(f"{run.path}: this run is {state}, and cannot be ranked.")
     metric = metric or TASKS[first.task].headline
-    resampled = resample(first.truth, first.folds, [run.predictions for run in opened], metric)
+    resampled = Resampled(first.truth, first.folds, metric)
+    for run in opened:
+        resampled.add(run.predictions, run.path)
     differences = [resampled.difference(number, 0) for number in range(1, len(opened))]
     distinct = len({run.name for run in opened}) == len(opened)
     rows: list[dict[str, Any]] = [
@@ -76,11 +78,13 @@ def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric
     """Rank the submissions in `folder`, and write index.html, leaderboard.csv and leaderboard.md to `out`."""
     benchmark, folder, out = with_truth(against), Path(folder), Path(out)
     task = TASKS[benchmark.truth.task]
-    metric, entries, refused = metric or task.headline, {}, {}
+    metric, entries, refused = metric or task.headline, [], {}
+    resampled = Resampled(benchmark.truth, benchmark.folds, metric)
     for path in sorted(folder.iterdir()) if folder.is_dir() else []:
         if path.is_file() and not path.name.startswith("."):
             try:
-                entries[path.name] = read_entry(path, benchmark)
+                entry = read_entry(path, benchmark)
+                entries.append((path.name, entry.name, resampled.add(entry.predictions, path)))
             except InputError as error:
                 refused[path.name] = (
                     str(error).replace(str(path), path.name).replace(str(benchmark.path), benchmark.name)
@@ -88,27 +92,15 @@ def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric
     if not entries:
         raise InputError("\n".join([f"{folder}: there is no valid submission in this folder.", *refused.values()]))
 
-    resampled = resample(benchmark.truth, benchmark.folds, [entry.predictions for entry in entries.values()], metric)
     rows: list[dict[str, Any]] = []
     leader, rank = None, 1
-    for number in np.argsort(-resampled.means if is_fraction(metric) else resampled.means, kind="stable"):
+    for number in np.argsort(np.negative(resampled.means) if is_fraction(metric) else resampled.means, kind="stable"):
         if leader is None or resampled.difference(number, leader)[2] < 0.05:
             leader, rank = number, len(rows) + 1
-        file, entry = list(entries.items())[number]
-        means = {name: values["mean"] for name, values in scores_of(entry, benchmark)["metrics"].items()}
+        file, team, means = entries[number]
         low, high = np.clip(resampled.interval(number), 0, 1 if is_fraction(metric) else None).tolist()
-        others = {name: means.get(name) for name in task.metrics if name != metric}
-        rows.append(
-            {
-                "rank": rank,
-                "team": entry.name,
-                metric: means[metric],
-                "ci95_low": low,
-                "ci95_high": high,
-                **others,
-                "file": file,
-            }
-        )
+        ranked = {"rank": rank, "team": team, metric: means[metric], "ci95_low": low, "ci95_high": high}
+        rows.append(ranked | means | {"file": file})
     for row in rows:
         row["tied"] = sum(other["rank"] == row["rank"] for other in rows) > 1
 

@@ -141,11 +141,6 @@ def with_truth(against: Path | str) -> Benchmark:
     return benchmark
 
 
-def scores_of(entry: Entry, benchmark: Benchmark, reference: bool = False) -> dict[str, Any]:
-    scores = score_folds(benchmark.truth, benchmark.folds, entry.predictions, reference)
-    return scores | {"simulated": benchmark.record["simulated"]}
-
-
 def score(
     source: Run | Path | str,
     against: Path | str,
@@ -155,7 +150,9 @@ def score(
 ) -> dict[str, Any]:
     """Scores in the shape of `scores.json`, all worked out anew. `codabench` is a file for the flat means."""
     benchmark = with_truth(against)
-    scores = scores_of(read_entry(source, benchmark, absent_is_empty), benchmark, reference)
+    predictions = read_entry(source, benchmark, absent_is_empty).predictions
+    scores = score_folds(benchmark.truth, benchmark.folds, predictions, reference)
+    scores["simulated"] = benchmark.record["simulated"]
     if codabench:
         means = {name: metric["mean"] for name, metric in scores["metrics"].items() if metric["mean"] is not None}
         write_json(Path(codabench), means)

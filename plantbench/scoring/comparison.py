@@ -1,6 +1,6 @@
 """How sure a score or a difference is, from resampling whole groups."""
 
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,54 @@ COVERS = (
 )
 
 
-@dataclass
 class Resampled:
-    """Several entries' mean over folds, as measured and under the same resamplings of the groups."""
+    """Entries' mean over folds, as measured and under the same resamplings of the groups.
 
-    means: np.ndarray  # (entries)
-    replicates: np.ndarray  # (entries, replicates)
-    groups: int
-    effective_groups: float  # fewer, where some groups are much larger than others
+    Entries are added one by one and their predictions are not kept, so memory does not grow with a leaderboard.
+    """
+
+    def __init__(self, truth: Truth, folds: pd.DataFrame, metric: str) -> None:
+        if metric not in TASKS[truth.task].metrics:
+            raise InputError(f"The metric {metric} is not one of {listed(TASKS[truth.task].metrics, 20)}.")
+        sizes = truth.only(folds["id"][folds["part"] == "test"]).table.groupby("group").size()
+        if len(sizes) < 2:
+            raise InputError(
+                "The test parts hold one group, so there is nothing to resample. Use more folds or groups."
+            )
+        self.truth, self.folds, self.metric, self.names, self.groups = truth, folds, metric, sizes.index, len(sizes)
+        # Fewer, where some groups are much larger than others.
+        self.effective_groups = float(sizes.sum() ** 2 / (sizes**2).sum())
+        count, generator = 250 if len(truth.table) > 50_000 else 1000, np.random.default_rng(0)
+        self.draws = np.array(
+            [np.bincount(generator.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(count)],
+            np.int16,
+        )
+        self.means: list[float] = []
+        self.replicates: list[np.ndarray] = []
+
+    def add(self, predictions: pd.DataFrame, source: Path) -> dict[str, float | None]:
+        """Returns the entry's mean of each of the task's metrics, which share the matching with the resampling."""
+        task = TASKS[self.truth.task]
+
+        def of_part(part: tuple[Truth, pd.DataFrame]) -> tuple[dict[str, float], np.ndarray, np.ndarray]:
+            measures = task.measures(*part)
+            if self.metric not in measures:
+                raise InputError(f"{source}: the metric {self.metric} needs columns that these predictions lack.")
+            weights = self.draws[:, self.names.get_indexer(sorted(part[0].table["group"].unique()))]
+            values = [measures[self.metric](row.astype(float)) if row.any() else np.nan for row in weights]
+            measured = {name: measures[name](None) for name in task.metrics if name in measures}
+            return measured, np.array(values), weights.mean(axis=1)
+
+        measured, values, drawn = zip(
+            *in_threads(of_part, tested_parts(self.truth, self.folds, predictions)), strict=True
+        )
+        means = pd.DataFrame(measured, columns=task.metrics, dtype=float).mean()
+        # A fold counts as often as its groups were drawn; otherwise a fold of one group would never vary.
+        times = np.where(np.isnan(values), 0, drawn)
+        self.means.append(float(means[self.metric]))
+        with np.errstate(invalid="ignore"):
+            self.replicates.append(np.nansum(times * values, axis=0) / times.sum(axis=0))
+        return {name: None if np.isnan(mean) else mean for name, mean in means.to_dict().items()}
 
     def _error(self, replicates: np.ndarray) -> tuple[float, float]:
         """The standard error and its degrees of freedom. The plain bootstrap is too sure of itself on few groups."""
@@ -47,35 +87,3 @@ class Resampled:
         p = 2 * float(stdtr(freedom, -abs(value) / max(error, 1e-12)))
         # However consistent they are, n groups all favour one of two equal models once in 2^(n-1) times.
         return value, self._interval(value, replicates), max(p, 0.5 ** min(self.groups - 1, 60))
-
-
-def resample(truth: Truth, folds: pd.DataFrame, entries: list[pd.DataFrame], metric: str) -> Resampled:
-    sizes = truth.only(folds["id"][folds["part"] == "test"]).table.groupby("group").size()
-    if len(sizes) < 2:
-        raise InputError("The test parts hold one group, so there is nothing to resample. Use more folds or groups.")
-    count, generator = 250 if len(truth.table) > 50_000 else 1000, np.random.default_rng(0)
-    draws = np.array(
-        [np.bincount(generator.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(count)],
-        np.int16,
-    )
-
-    def of_part(part: tuple[Truth, pd.DataFrame]) -> tuple[float, np.ndarray, np.ndarray]:
-        measures = TASKS[truth.task].measures(*part)
-        if metric not in TASKS[truth.task].metrics or metric not in measures:
-            known = [name for name in TASKS[truth.task].metrics if name in measures]
-            raise InputError(f"The metric {metric} is not one that every entry has: {listed(known, 20)}.")
-        weights = draws[:, sizes.index.get_indexer(sorted(part[0].table["group"].unique()))]
-        values = [measures[metric](row.astype(float)) if row.any() else np.nan for row in weights]
-        return measures[metric](None), np.array(values), weights.mean(axis=1)
-
-    means, replicates = [], []
-    for predictions in entries:
-        measured, values, drawn = map(
-            np.array, zip(*in_threads(of_part, tested_parts(truth, folds, predictions)), strict=True)
-        )
-        # A fold counts as often as its groups were drawn; otherwise a fold of one group would never vary.
-        drawn = np.where(np.isnan(values), 0, drawn)
-        means.append(np.nanmean(measured))
-        with np.errstate(invalid="ignore"):
-            replicates.append(np.nansum(values * drawn, axis=0) / drawn.sum(axis=0))
-    return Resampled(np.array(means), np.array(replicates), len(sizes), float(sizes.sum() ** 2 / (sizes**2).sum()))

@@ -224,6 +224,16 @@ def test_the_leaderboard_shows_ties_as_ties_and_lists_what_it_refused(benchmarks
         assert all(text in Path("site", name).read_text() for text in ("1=", "self-reported", "short.csv", "Simulated"))
 
 
+def test_an_entry_without_probabilities_is_left_out_of_a_ranking_by_loss(benchmarks, runs):
+    plantbench.submit(runs["species"], benchmarks["species"], "full", "entries/full.zip")
+    runs["species"].predictions[["id", "predicted"]].to_csv("entries/bare.csv", index=False)
+    board = plantbench.leaderboard("entries", benchmarks["species"], "site", metric="loss")
+    assert list(board["refused"]) == ["bare.csv"]
+    (row,) = board["entries"]
+    for metric in ("loss", "accuracy", "macro_f1"):
+        assert row[metric] == pytest.approx(runs["species"].scores["metrics"][metric]["mean"])
+
+
 def test_compare_pairs_runs_on_the_same_folds_and_refuses_others(recipes, runs, task):
     other = plantbench.run(*recipes[task], "seed=1", "trainer.max_steps=2")
     _, same, different = command("compare", runs[task].path, runs[task].path, other.path, "--json").json["runs"]

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from plantbench.phenotyping.holm import holm
 from plantbench.scoring import over_folds, score_part
-from plantbench.scoring.comparison import resample
+from plantbench.scoring.comparison import Resampled
 from tests.tools import truth_of
 
 
@@ -84,7 +84,10 @@ def p_value(seed, groups, advantage=0.0):
         )
         for gain in (0, advantage)
     ]
-    return resample(truth, folds, entries, "accuracy").difference(1, 0)[2]
+    resampled = Resampled(truth, folds, "accuracy")
+    for entry in entries:
+        resampled.add(entry, "entry.csv")
+    return resampled.difference(1, 0)[2]
 
 
 def test_equally_good_models_are_rarely_called_different():
