@@ -30,6 +30,7 @@ class Inputs:
         self.study = study
         self._ids = pd.Index(study.truth.samples["id"])
         self._pixels: dict[Source, Pixels] = {}
+        self._known_features: dict[str, np.ndarray] = {}
 
     def truth(self, fold: int, part: str) -> Truth:
         return self.study.truth.only(ids_in(self.study.folds, fold, part))
@@ -89,12 +90,14 @@ class Inputs:
             weights.update(value.cpu().contiguous().numpy().tobytes())
         key = digest([pixels.key, weights.hexdigest(), self.study.settings.model, predictor.hardware.precision])
         path = self.study.settings.cache.path / "features" / f"{key}.npz"
+        if key in self._known_features:
+            return self._known_features[key]
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            if stored := load_arrays(path):
-                return stored["features"]
-            items = (pixels[row] for row in progress(range(len(pixels)), "Computing features"))
-            with predictor.hardware.autocast():
-                blocks = [network.frozen(inputs).float().cpu() for _, inputs in predictor.batches(items)]
-            save_arrays(path, features=(features := torch.cat(blocks).numpy()))
-        return features
+            if not (stored := load_arrays(path)):
+                items = (pixels[row] for row in progress(range(len(pixels)), "Computing features"))
+                with predictor.hardware.autocast():
+                    blocks = [network.frozen(inputs).float().cpu() for _, inputs in predictor.batches(items)]
+                save_arrays(path, **(stored := {"features": torch.cat(blocks).numpy()}))
+        self._known_features = {key: stored["features"]}
+        return stored["features"]

@@ -9,6 +9,7 @@ from huggingface_hub import try_to_load_from_cache
 from torch import nn
 
 from plantbench.errors import InputError
+from plantbench.models.streamlining import streamlined
 
 
 def timm_network(name: str, pretrained: bool | str, input_size: int | None = None, **arguments: Any) -> Any:
@@ -25,7 +26,7 @@ def timm_network(name: str, pretrained: bool | str, input_size: int | None = Non
         if pretrained is True and (hub_id := getattr(known, "hf_hub_id", None)):
             file = try_to_load_from_cache(hub_id, "model.safetensors")
         overlay = {"file": file} if isinstance(file, str) else None
-        return timm.create_model(name, pretrained=bool(pretrained), pretrained_cfg_overlay=overlay, **arguments)
+        network = timm.create_model(name, pretrained=bool(pretrained), pretrained_cfg_overlay=overlay, **arguments)
     except Exception as error:
         if not pretrained or isinstance(error, TypeError):
             raise
@@ -33,6 +34,7 @@ def timm_network(name: str, pretrained: bool | str, input_size: int | None = Non
             f"The weights of {name} could not be loaded ({str(error).splitlines()[0]}). Fetch them with "
             "`plantbench prepare` where there is a network, or set model.pretrained to a file or to false."
         ) from error
+    return streamlined(network)
 
 
 class Normalise(nn.Module):
@@ -48,7 +50,8 @@ class Normalise(nn.Module):
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return (images - self.mean) / self.std
+        row = torch.zeros_like(images[:1, :, :1])  # whole rows vectorise, where three channels at a time do not
+        return (images - (row + self.mean)).div_(row + self.std)
 
 
 def freeze(backbone: Any, stride: int, depthwise: bool) -> None:

@@ -14,7 +14,8 @@ from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from plantbench.errors import InputError
-from plantbench.models.backbones import timm_network
+from plantbench.models.backbones import freeze, timm_network
+from plantbench.models.streamlining import streamlined
 
 
 class FasterRCNN(nn.Module):
@@ -35,7 +36,7 @@ class FasterRCNN(nn.Module):
             self.detector.load_state_dict(_coco_weights(pretrained))
         heads = self.detector.roi_heads
         heads.box_predictor = FastRCNNPredictor(heads.box_predictor.cls_score.in_features, num_classes + 1)
-        self.detector.backbone = _Mixed(backbone)
+        self.detector.backbone = _Mixed(streamlined(backbone))
         self.detector.rpn.head.conv = _Mixed(self.detector.rpn.head.conv)
         heads.box_head = _Mixed(heads.box_head)
 
@@ -80,6 +81,8 @@ class _TimmPyramid(nn.Module):
     def __init__(self, name: str, pretrained: bool | str) -> None:
         super().__init__()
         body = timm_network(name, pretrained, features_only=True, out_indices=(-4, -3, -2, -1))
+        if pretrained:
+            freeze(body, 4, depthwise=False)  # as torchvision trains it
         self.body = freeze_batch_norm_2d(body)  # a batch of one image gives no usable statistics
         self.fpn = FeaturePyramidNetwork(body.feature_info.channels(), self.out_channels, LastLevelMaxPool())
 
