@@ -9,7 +9,10 @@ from plantbench.models.backbones import Normalise, freeze, timm_network
 
 
 class TimmClassifier(nn.Module):
-    """Any timm network. Further arguments go to `timm.create_model`."""
+    """Any timm network. Further arguments go to `timm.create_model`.
+
+    While training, images are shrunk by `train_scale`, though not below 64 px or for a network built for one size.
+    """
 
     def __init__(
         self,
@@ -20,6 +23,7 @@ class TimmClassifier(nn.Module):
         input_size: int | None = None,
         freeze_stride: int = 0,
         freeze_depthwise: bool = False,
+        train_scale: float = 1.0,
         **arguments: Any,
     ) -> None:
         super().__init__()
@@ -27,10 +31,13 @@ class TimmClassifier(nn.Module):
             name, pretrained, input_size, num_classes=num_classes, in_chans=in_channels, **arguments
         )
         self.normalise = Normalise(self.backbone, in_channels)
+        self.train_scale = 1.0 if self.backbone.pretrained_cfg.get("fixed_input_size") else train_scale
         if pretrained:
             freeze(self.backbone, freeze_stride, freeze_depthwise)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if self.training and (side := max(64, round(images.shape[2] * self.train_scale))) < images.shape[2]:
+            images = nn.functional.interpolate(images, side, mode="bilinear")
         return self.backbone(self.normalise(images))
 
 

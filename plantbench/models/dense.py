@@ -31,11 +31,15 @@ class DenseDetector(nn.Module):
         freeze_depthwise: bool = False,
         min_score: float = 0.03,
         max_overlap: float = 0.55,
+        max_stride: int = 32,
     ) -> None:
         super().__init__()
-        self.min_score, self.max_overlap = min_score, max_overlap
-        self.backbone = timm_network(name, pretrained, features_only=True, out_indices=(-3, -2, -1))
-        if self.backbone.feature_info.reduction() != [8, 16, 32]:
+        self.min_score, self.max_overlap, self.max_stride = min_score, max_overlap, max_stride
+        if max_stride not in (16, 32):
+            raise ValueError("max_stride is 16 or 32")
+        stages = (-3, -2, -1)[: 2 + (max_stride == 32)]
+        self.backbone = timm_network(name, pretrained, features_only=True, out_indices=stages)
+        if self.backbone.feature_info.reduction() != [8, 16, 32][: len(stages)]:
             raise ValueError(f"the last three stages of {name} do not have strides 8, 16 and 32")
         if pretrained:
             freeze(self.backbone, freeze_stride, freeze_depthwise)
@@ -51,10 +55,10 @@ class DenseDetector(nn.Module):
 
     def cells(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """(B, cells, 4) boxes, (B, cells, 1 + classes) logits and the (cells, 2) centres, all float32."""
-        fine, middle, coarse = (
+        fine, middle, *coarse = (
             lateral(level) for lateral, level in zip(self.lateral, self.backbone(self.normalise(images)), strict=True)
         )
-        middle = self.middle(middle + F.interpolate(coarse, scale_factor=2.0))
+        middle = self.middle(middle + F.interpolate(coarse[0], scale_factor=2.0) if coarse else middle)
         merged = self.tower(fine + F.interpolate(middle, scale_factor=2.0))
         with torch.autocast(images.device.type, enabled=False):
             raw = self.out(merged.permute(0, 2, 3, 1).flatten(1, 2).float())
@@ -65,7 +69,8 @@ class DenseDetector(nn.Module):
         return torch.cat([points - reach[..., :2], points + reach[..., 2:]], dim=2), raw[..., 4:], points
 
     def forward(self, images: list[torch.Tensor], targets: list[dict[str, torch.Tensor]] | None = None) -> Any:
-        height, width = (32 * math.ceil(max(image.shape[axis] for image in images) / 32) for axis in (1, 2))
+        step = self.max_stride
+        height, width = (step * math.ceil(max(image.shape[axis] for image in images) / step) for axis in (1, 2))
         batch = images[0].new_zeros(len(images), height, width, 3).permute(0, 3, 1, 2)
         for slot, image in zip(batch, images, strict=True):
             slot[:, : image.shape[1], : image.shape[2]] = image

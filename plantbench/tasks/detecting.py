@@ -60,7 +60,7 @@ class DetectionPredictor(Predictor):
     def _detect(self, views: list[np.ndarray]) -> list[np.ndarray]:
         """Views of one shape share a call, up to what suits the device."""
         found: dict[int, np.ndarray] = {}
-        pixels = 2 ** (19 if self.hardware.device.type == "cpu" else 24)
+        pixels = 2 ** (20 if self.hardware.device.type == "cpu" else 24)
         for shape in dict.fromkeys(view.shape for view in views):
             same = [n for n, view in enumerate(views) if view.shape == shape]
             for numbers in in_batches(same, max(1, pixels // (shape[0] * shape[1]))):

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 import timm
 import torch
@@ -8,6 +10,7 @@ from plantbench import InputError
 from plantbench.models.classifiers import FrozenBackbone, GarbougeCNN, TimmClassifier
 from plantbench.models.dense import DenseDetector
 from plantbench.models.faster_rcnn import FasterRCNN
+from plantbench.models.streamlining import streamlined
 
 SMALL = {"name": "test_resnet", "pretrained": False}
 
@@ -55,6 +58,36 @@ def test_detectors_meet_the_contract_with_float32_boxes_under_bfloat16(kind):
     assert found["boxes"].dtype == torch.float32
     assert (found["boxes"] != found["boxes"].bfloat16().float()).any()
     assert set(found["labels"].tolist()) <= {0, 1}
+
+
+@pytest.mark.parametrize("name", ["test_convnext", "test_convnext3", "convnext_atto", "convnextv2_atto", "test_resnet"])
+def test_a_streamlined_network_has_the_values_and_gradients_of_timms(name):
+    torch.manual_seed(0)
+    plain = timm.layers.freeze_batch_norm_2d(timm.create_model(name))
+    for values in plain.state_dict().values():  # layer scales start near 0, and norms as the identity
+        values += torch.rand_like(values) * (0.5 if values.ndim == 1 else 0.01)
+    ours, images = streamlined(deepcopy(plain)), torch.randn(2, 64, 64, 3).permute(0, 3, 1, 2)
+    results = []
+    for network in (plain, ours):
+        logits = network(images)
+        results.append([logits, *torch.autograd.grad(logits.square().mean(), list(network.parameters()))])
+    for expected, got in zip(*results, strict=True):
+        assert (got - expected).norm() <= 1e-3 * expected.norm() + 1e-5
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (ours(images) - results[0][0]).norm() < 0.03 * results[0][0].norm()
+    assert ours.state_dict().keys() == plain.state_dict().keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "trained_at"),
+    [("test_resnet", 160, 128), ("test_resnet", 72, 64), ("test_resnet", 48, 48), ("test_vit", 160, 160)],
+)
+def test_images_are_shrunk_only_in_training(name, size, trained_at):
+    network, sides = TimmClassifier(3, name, False, input_size=size, train_scale=0.8), []
+    network.backbone.register_forward_pre_hook(lambda _, inputs: sides.append(inputs[0].shape[2:]))
+    for training in (True, False):
+        network.train(training)(torch.rand(2, 3, size, size))
+    assert sides == [(trained_at, trained_at), (size, size)]
 
 
 def test_coco_weights_load_from_a_file(tmp_path):
