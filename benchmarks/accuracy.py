@@ -1,6 +1,7 @@
 """Rows that train: what accuracy a given time buys."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import mean
 
 import plantbench
@@ -53,28 +54,33 @@ def frozen(bench: Bench) -> Iterator[Line]:
     yield Line("seedlings, ten frozen folds", f"{100 * accuracy['mean']:.1f} ± {100 * accuracy['std']:.1f} in {took}")
 
 
+def trained_yolo(bench: Bench, seed: int) -> tuple[Path, float]:
+    """Its folder and its AP."""
+    folder = bench.work / f"yolo-{seed}"
+    scores = bench.baseline("yolo", "train", bench.data / "soy", folder, seed, in_peers=True, kept_as=folder.name)
+    return folder, scores["ap"]
+
+
+def _soy_beside(bench: Bench, minutes: int, name: str, theirs: list[float]) -> Line:
+    ours = _means([given(bench, "detection", "soy", minutes, seed) for seed in range(bench.seeds)], "ap")
+    baseline = f"{percent(theirs)}: {name} after 10 minutes"
+    return Line(f"soy, AP after {minutes} minutes", percent(ours), baseline, mean(ours) / mean(theirs))
+
+
 def soy(bench: Bench) -> Iterator[Line]:
-    """One-class AP after 2 and 10 minutes."""
+    """One-class AP after 2 and 10 minutes, beside YOLO11n from scratch after 10."""
+    theirs = [trained_yolo(bench, seed)[1] for seed in range(bench.seeds)]
     for minutes in (2, 10):
-        runs = [given(bench, "detection", "soy", minutes, seed) for seed in range(bench.seeds)]
-        yield Line(f"soy, AP after {minutes} minutes", percent(_means(runs, "ap")))
+        yield _soy_beside(bench, minutes, "YOLO11n", theirs)
 
 
-def soy_yolo(bench: Bench) -> Iterator[Line]:
-    """The baseline for `soy`: YOLO11n from scratch for 10 minutes, scored by plantbench."""
+def soy_faster_rcnn(bench: Bench) -> Iterator[Line]:
+    """The same beside torchvision's Faster R-CNN."""
     theirs = [
-        bench.baseline(
-            "yolo",
-            "train",
-            bench.data / "soy",
-            bench.work / f"yolo-{seed}",
-            seed,
-            in_peers=True,
-            kept_as=f"yolo-{seed}",
-        )["ap"]
+        bench.baseline("faster_rcnn", bench.data / "soy", seed, kept_as=f"faster-rcnn-{seed}")["ap"]
         for seed in range(bench.seeds)
     ]
-    yield Line("soy, YOLO11n's AP after 10 minutes", "–", percent(theirs))
+    yield _soy_beside(bench, 10, "Faster R-CNN", theirs)
 
 
 def tray_detector(bench: Bench) -> plantbench.Run:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from tempfile import TemporaryDirectory
 
 import plantbench
-from benchmarks.accuracy import given, tray_detector
+from benchmarks.accuracy import given, trained_yolo, tray_detector
 from benchmarks.bench import Bench, Line, command, seconds_of
 
 
@@ -34,7 +34,7 @@ def predict_boxes(bench: Bench) -> Iterator[Line]:
     )
     ours, theirs = (
         _rate(run, folder, bench, 300),
-        bench.baseline("yolo", "predict", folder, bench.work / "yolo-0", in_peers=True)["per_second"],
+        bench.baseline("yolo", "predict", folder, trained_yolo(bench, 0)[0], in_peers=True)["per_second"],
     )
     yield Line("detector at 640 px, images a second", f"{ours:.1f}", f"{theirs:.1f}", ours / theirs)
 
