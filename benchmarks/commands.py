@@ -11,6 +11,7 @@ from benchmarks.bench import Bench, Line, command, seconds_of
 
 # A name, the function, its arguments, and those that the command takes as options.
 Call = tuple[str, str, list[Any], dict[str, Any]]
+_SPLIT = ["cv=holdout", "cv.repeats=1", "cv.test_fraction=0.33"]
 
 
 def _calls(bench: Bench, times: int, out: Path) -> Iterator[Call]:
@@ -25,7 +26,7 @@ def _calls(bench: Bench, times: int, out: Path) -> Iterator[Call]:
     yield "`pots`", "pots", [lapse], {"grid": "4x6", "corners": "9,9 280,9 280,190 9,190", "camera": camera, "out": out}
 
     for task, root in (("detection", trays), ("species", trays), ("stages", lapse)):
-        data = [f"experiment={task}", f"data.root={root}", "cv=holdout", "cv.repeats=1", f"cache.dir={out / 'cache'}"]
+        data = [f"experiment={task}", f"data.root={root}", *_SPLIT, f"cache.dir={out / 'cache'}"]
         data += ["data.group=pot"] * (task == "stages")
         short = ["trainer.max_steps=40", "trainer.val_check_interval=40"]
         yield f"`prepare`, {task}", "prepare", data, {}
@@ -39,7 +40,7 @@ def _calls(bench: Bench, times: int, out: Path) -> Iterator[Call]:
     shutil.copytree(*runs)
     yield "`report`", "report", [runs[:1]], {"out": out / "report.html"}
     yield "`compare`", "compare", [runs], {}
-    frozen = ["experiment=detection", f"data.root={trays}", "cv=holdout", "cv.repeats=1", f"out={out / 'benchmark'}"]
+    frozen = ["experiment=detection", f"data.root={trays}", *_SPLIT, f"out={out / 'benchmark'}"]
     yield "`freeze`", "freeze", [*frozen, f"cache.dir={out / 'cache'}"], {}
     yield "`submit`", "submit", runs[:1], benchmark | {"name": "a", "out": out / "entries/0.zip"}
     yield "`score`", "score", [out / "entries/0.zip"], benchmark

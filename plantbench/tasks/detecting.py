@@ -42,6 +42,18 @@ def without_doubles(found: np.ndarray) -> np.ndarray:
     return found[nms(rows[:, :4], rows[:, 4], _SAME_PLANT).numpy()]
 
 
+def _grouped(scenes: Iterable[Item], pixels: int) -> Iterator[list[Item]]:
+    """Groups of about `pixels`, so that the small levels of many small scenes can share a call."""
+    group, size = [], 0
+    for scene in scenes:
+        group.append(scene)
+        if (size := size + math.prod(scene.pixels.shape[:2])) >= pixels:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
 @dataclass
 class DetectionPredictor(Predictor):
     """Without a `crop` the network sees each scene whole, once. Outputs are in pixels of the original image."""
@@ -54,16 +66,20 @@ class DetectionPredictor(Predictor):
     def pyramid(self) -> Pyramid | None:
         return Pyramid(self.crop, self.levels) if self.crop else None
 
+    @property
+    def _pixels(self) -> int:
+        """What suits the device in one call."""
+        return 2 ** (20 if self.hardware.device.type == "cpu" else 24)
+
     def settings(self) -> dict[str, Any]:
         return {"crop": self.crop, "levels": self.levels, "threshold": self.threshold}
 
     def _detect(self, views: list[np.ndarray]) -> list[np.ndarray]:
-        """Views of one shape share a call, up to what suits the device."""
+        """Views of one shape share a call."""
         found: dict[int, np.ndarray] = {}
-        pixels = 2 ** (20 if self.hardware.device.type == "cpu" else 24)
         for shape in dict.fromkeys(view.shape for view in views):
             same = [n for n, view in enumerate(views) if view.shape == shape]
-            for numbers in in_batches(same, max(1, pixels // (shape[0] * shape[1]))):
+            for numbers in in_batches(same, max(1, self._pixels // (shape[0] * shape[1]))):
                 images = as_input({"image": np.stack([views[n] for n in numbers])}, self.hardware.device)
                 for n, plants in zip(numbers, self.call(list(images)), strict=True):
                     columns = [plants[name].float() for name in ("boxes", "scores", "labels")]
@@ -82,7 +98,7 @@ class DetectionPredictor(Predictor):
                 yield view, level, pixels.shape[1::-1] / size, np.array([across[0], down[0]]), core
 
     def outputs(self, items: Iterable[Item]) -> Iterator[np.ndarray]:
-        for scenes in in_batches(items, 4 if self.hardware.device.type == "cpu" else 16):
+        for scenes in _grouped(items, 4 * self._pixels):
             views = [list(self._views(scene.pixels)) for scene in scenes]
             detections = iter(self._detect([view[0] for own in views for view in own]))
             for scene, own in zip(scenes, views, strict=True):
