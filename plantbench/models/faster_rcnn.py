@@ -15,6 +15,7 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from plantbench.errors import InputError
 from plantbench.models.backbones import freeze, timm_network
+from plantbench.models.roi_align import GatheredRoIAlign
 from plantbench.models.streamlining import streamlined
 
 
@@ -38,6 +39,7 @@ class FasterRCNN(nn.Module):
         heads.box_predictor = FastRCNNPredictor(heads.box_predictor.cls_score.in_features, num_classes + 1)
         self.detector.backbone = _Mixed(streamlined(backbone))
         self.detector.rpn.head.conv = _Mixed(self.detector.rpn.head.conv)
+        heads.box_roi_pool = GatheredRoIAlign(["0", "1", "2", "3"], output_size=7, sampling_ratio=2)
         heads.box_head = _Mixed(heads.box_head)
 
     def forward(self, images: list[torch.Tensor], targets: list[dict[str, torch.Tensor]] | None = None) -> Any:

@@ -5,11 +5,13 @@ import timm
 import torch
 from safetensors.torch import save_file
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
+from torchvision.ops import MultiScaleRoIAlign
 
 from plantbench import InputError
 from plantbench.models.classifiers import FrozenBackbone, GarbougeCNN, TimmClassifier
 from plantbench.models.dense import DenseDetector
 from plantbench.models.faster_rcnn import FasterRCNN
+from plantbench.models.roi_align import GatheredRoIAlign
 from plantbench.models.streamlining import streamlined
 
 SMALL = {"name": "test_resnet", "pretrained": False}
@@ -88,6 +90,19 @@ def test_images_are_shrunk_only_in_training(name, size, trained_at):
     for training in (True, False):
         network.train(training)(torch.rand(2, 3, size, size))
     assert sides == [(trained_at, trained_at), (size, size)]
+
+
+def test_gathered_roi_align_has_the_values_and_gradients_of_torchvisions():
+    torch.manual_seed(0)
+    names, size = ["0", "1", "2", "3"], torch.tensor([640.0, 512])
+    maps = {name: torch.randn(2, 3, 128 >> n, 160 >> n, requires_grad=True) for n, name in enumerate(names)}
+    at_the_edges = torch.tensor([[0, 0, 640, 512], [639.5, 511.5, 640, 512], [0, 0, 0.5, 0.5]])
+    boxes = [torch.cat([(torch.rand(n, 2, 2) * size).sort(dim=1).values.flatten(1), at_the_edges]) for n in (40, 9)]
+    results = []
+    for kind in (MultiScaleRoIAlign, GatheredRoIAlign):
+        pooled = kind(names, 7, 2)(maps, boxes, [(512, 640)] * 2)
+        results.append([pooled, *torch.autograd.grad(pooled.square().sum(), list(maps.values()))])
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
 
 
 def test_coco_weights_load_from_a_file(tmp_path):
