@@ -8,5 +8,5 @@ name: detection
 task: detection
 default_epochs: 10
 default_steps: 1500
-data: {size: 128, batch_size: 8}
-optim: {lr: 2e-3, backbone_lr_share: 0.35}
+data: {size: 128, batch_size: 8, plant_px: 13}
+optim: {lr: 2e-3, backbone_lr_share: 0.35, hold: 0.7}

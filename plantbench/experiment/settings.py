@@ -33,7 +33,7 @@ class Data(Sampling):
     batch_size: int = 32
     workers: int | None = None
     sides: list[int] | None = None
-    plant_px: float = 13
+    plant_px: float = 18
     depth_as: str = "height"
 
 
