@@ -37,7 +37,7 @@ def _calls(bench: Bench, times: int, out: Path) -> Iterator[Call]:
     yield "`export`", "export", [out / "detection"], {"out": out / "detection.onnx"}
 
     runs, benchmark = [out / "detection", out / "twin"], {"against": out / "benchmark"}
-    shutil.copytree(*runs)
+    shutil.copytree(runs[0], runs[1])
     yield "`report`", "report", [runs[:1]], {"out": out / "report.html"}
     yield "`compare`", "compare", [runs], {}
     frozen = ["experiment=detection", f"data.root={trays}", *_SPLIT, f"out={out / 'benchmark'}"]

@@ -1,6 +1,7 @@
 """Rows that apply a trained model."""
 
 from collections.abc import Iterator
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import plantbench
@@ -8,16 +9,17 @@ from benchmarks.accuracy import given, trained_yolo, tray_detector
 from benchmarks.bench import Bench, Line, command, seconds_of
 
 
-def _rate(run: plantbench.Run, folder: object, bench: Bench, count: int) -> float:
+def _rate(run: plantbench.Run, folder: object, bench: Bench, count: int, repeats: int) -> float:
     """Images a second through the Python call, which includes loading the model but not the imports."""
-    return count / seconds_of(lambda: plantbench.predict(run, str(folder), bench.work / "predicted", overlays=False), 2)
+    out = bench.work / "predicted"
+    return count / seconds_of(lambda: plantbench.predict(run, str(folder), out, overlays=False), repeats)
 
 
 def predict_species(bench: Bench) -> Iterator[Line]:
     """Files to table, and memory at ten times the images."""
     run, images = given(bench, "species", "seedlings", 2.5), sorted((bench.data / "seedlings").rglob("*.jpg"))
     few, many = (bench.copies(f"cut-outs-{count}", images, count) for count in (500, 5000))
-    ours, theirs = _rate(run, many, bench, 5000), bench.baseline("timm_loop", "predict", many)["per_second"]
+    ours, theirs = _rate(run, many, bench, 5000, 2), bench.baseline("timm_loop", "predict", many)["per_second"]
     yield Line("classifier, images a second", f"{ours:.0f}", f"{theirs:.0f}", ours / theirs)
     for folder in (few, many):
         yield Line(
@@ -28,14 +30,16 @@ def predict_species(bench: Bench) -> Iterator[Line]:
 
 def predict_boxes(bench: Bench) -> Iterator[Line]:
     """Files to boxes at 640 px, beside YOLO11n's `predict`."""
-    run, folder = (
-        given(bench, "detection", "soy", 10),
-        bench.copies("soy-300", sorted((bench.data / "soy").rglob("*.jpg")), 300),
-    )
-    ours, theirs = (
-        _rate(run, folder, bench, 300),
-        bench.baseline("yolo", "predict", folder, trained_yolo(bench, 0)[0], in_peers=True)["per_second"],
-    )
+    run, (yolo, _) = given(bench, "detection", "soy", 10), trained_yolo(bench, 0)
+    folder = bench.copies("soy-300", sorted((bench.data / "soy").rglob("*.jpg")), 300)
+    rounds = [  # in turns, because a shared machine's speed drifts by a tenth
+        (
+            _rate(run, folder, bench, 300, 1),
+            bench.baseline("yolo", "predict", folder, yolo, in_peers=True)["per_second"],
+        )
+        for _ in range(3)
+    ]
+    ours, theirs = map(median, zip(*rounds, strict=True))
     yield Line("detector at 640 px, images a second", f"{ours:.1f}", f"{theirs:.1f}", ours / theirs)
 
 

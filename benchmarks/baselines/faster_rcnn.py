@@ -42,7 +42,8 @@ while (share := (time.perf_counter() - start) / SECONDS) < 1:
     step += 1
     optimizer.param_groups[0]["lr"] = 5e-3 * min(1, step / 20) * (1 + math.cos(math.pi * share)) / 2
     optimizer.zero_grad()
-    sum(network([image], [{"boxes": boxes, "labels": torch.ones(len(boxes), dtype=torch.long)}]).values()).backward()
+    losses = network([image], [{"boxes": boxes, "labels": torch.ones(len(boxes), dtype=torch.long)}])
+    torch.stack(list(losses.values())).sum().backward()
     optimizer.step()
 
 found = []

@@ -69,12 +69,11 @@ def through_sahi() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["id", "label", *BOX, "score", "counted"])
 
 
-figures = {}
-for name, predict in (("sahi", through_sahi), ("ours", lambda: ensemble.predict(root, truth.samples, []))):
+sides = {"sahi": through_sahi, "ours": lambda: ensemble.predict(root, truth.samples, [])}
+rounds = []
+for name, predict in [*sides.items()] * 3:
     start = time.perf_counter()
     predictions = predict()
-    figures[name] = {
-        "seconds": (time.perf_counter() - start) / len(truth.samples),
-        "ap": score_part(truth, predictions)["ap"],
-    }
-print(json.dumps(figures))
+    seconds = (time.perf_counter() - start) / len(truth.samples)
+    rounds.append({"side": name, "seconds": seconds, "ap": score_part(truth, predictions)["ap"]})
+print(json.dumps(pd.DataFrame(rounds).groupby("side").median().to_dict("index")))
