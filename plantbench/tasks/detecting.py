@@ -21,6 +21,7 @@ from plantbench.tables.dataset import BOX
 from plantbench.tasks.predictors import Predictor, in_batches
 
 TILE = 1280
+_GROUP_PIXELS = 2**24
 _SLACK = 1.25
 _SAME_PLANT = 0.55  # IoU
 
@@ -42,12 +43,12 @@ def without_doubles(found: np.ndarray) -> np.ndarray:
     return found[nms(rows[:, :4], rows[:, 4], _SAME_PLANT).numpy()]
 
 
-def _grouped(scenes: Iterable[Item], pixels: int) -> Iterator[list[Item]]:
-    """Groups of about `pixels`, so that the small levels of many small scenes can share a call."""
+def _grouped(scenes: Iterable[Item]) -> Iterator[list[Item]]:
+    """Groups of about `_GROUP_PIXELS`, so that the small levels of many small scenes can share a call."""
     group, size = [], 0
     for scene in scenes:
         group.append(scene)
-        if (size := size + math.prod(scene.pixels.shape[:2])) >= pixels:
+        if (size := size + math.prod(scene.pixels.shape[:2])) >= _GROUP_PIXELS:
             yield group
             group, size = [], 0
     if group:
@@ -69,7 +70,7 @@ class DetectionPredictor(Predictor):
     @property
     def _pixels(self) -> int:
         """What suits the device in one call."""
-        return 2 ** (20 if self.hardware.device.type == "cpu" else 24)
+        return 2 ** (21 if self.hardware.device.type == "cpu" else 24)
 
     def settings(self) -> dict[str, Any]:
         return {"crop": self.crop, "levels": self.levels, "threshold": self.threshold}
@@ -98,7 +99,7 @@ class DetectionPredictor(Predictor):
                 yield view, level, pixels.shape[1::-1] / size, np.array([across[0], down[0]]), core
 
     def outputs(self, items: Iterable[Item]) -> Iterator[np.ndarray]:
-        for scenes in _grouped(items, 4 * self._pixels):
+        for scenes in _grouped(items):
             views = [list(self._views(scene.pixels)) for scene in scenes]
             detections = iter(self._detect([view[0] for own in views for view in own]))
             for scene, own in zip(scenes, views, strict=True):
