@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from plantbench.errors import InputError
 from plantbench.files import in_threads, write_bytes, write_json
 from plantbench.formats import mark_simulated
 from plantbench.formats.images import encode
@@ -69,6 +70,10 @@ def simulate_trays(
 
     `scale` 1 gives 4096×3000 images. `plants` is the median count of a tray. `layout` is `oppd` or `supervisely`.
     """
+    if not 1 <= species < len(_SHAPES):
+        raise InputError(f"species={species}: from 1 to {len(_SHAPES) - 1} species can be simulated.")
+    if layout not in ("oppd", "supervisely"):
+        raise InputError(f"layout={layout} is not one of oppd, supervisely.")
     root = Path(root)
     mark_simulated(root)
     if layout == "supervisely":

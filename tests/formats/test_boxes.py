@@ -196,3 +196,10 @@ def test_the_real_datasets_read_with_the_right_counts(folder, format, images, bo
         boxes = sum(len(path.read_text().split()) // 5 for path in files)
     found = command("inspect", REAL / folder, "--json").json
     assert (found["format"], found["images"], found["boxes"], len(found["classes"])) == (format, images, boxes, classes)
+
+
+@pytest.mark.parametrize(("name", "value"), [("species", 0), ("species", 9), ("layout", "coco")])
+def test_trays_that_cannot_be_simulated_are_refused_before_anything_is_written(tmp_path, name, value):
+    with pytest.raises(InputError, match=f"{name}={value}"):
+        simulate_trays(tmp_path / "trays", **{name: value})
+    assert not (tmp_path / "trays").exists()
