@@ -16,14 +16,14 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from lightning import LightningModule
-from timm.optim import RMSpropTF
 from torchmetrics import MeanMetric, MetricCollection
 
 from plantbench.datamodules.fold import Batches
-from plantbench.errors import InputError, PlantbenchError
+from plantbench.errors import PlantbenchError
 from plantbench.files import console, write_bytes
 from plantbench.runs.folder import Fold
 from plantbench.scoring import TASKS, is_fraction, score_part
+from plantbench.tasks.optimisers import optimiser
 from plantbench.tasks.predictors import Part, Predictor
 from plantbench.tasks.schedule import Progress, Schedule
 from plantbench.tasks.signals import Signals
@@ -64,22 +64,7 @@ class TaskModule(LightningModule):
         return self.plan.batches.loader(self._round, self.global_rank, self.trainer.world_size, self.device)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optim = self.schedule.optim
-        groups: dict[tuple[float, float], list[torch.Tensor]] = {}
-        for name, parameter in self.network.named_parameters():
-            share = optim.backbone_lr_share if name.startswith("backbone.") else 1.0
-            decay = 0.0 if optim.name == "adamw" and parameter.ndim < 2 else optim.weight_decay
-            if parameter.requires_grad:
-                groups.setdefault((share, decay), []).append(parameter)
-        listed = [{"params": own, "share": share, "weight_decay": decay} for (share, decay), own in groups.items()]
-        fused = self.device.type in ("cpu", "cuda") and self.predictor.hardware.precision != "16-mixed"
-        if optim.name in ("adam", "adamw"):
-            return (torch.optim.Adam if optim.name == "adam" else torch.optim.AdamW)(listed, eps=optim.eps, fused=fused)
-        if optim.name == "sgd":
-            return torch.optim.SGD(listed, momentum=optim.momentum, foreach=True)
-        if optim.name == "rmsprop_tf":
-            return RMSpropTF(listed, alpha=0.9, eps=optim.eps, momentum=optim.momentum)
-        raise InputError(f"optim.name={optim.name} is not one of adam, adamw, sgd, rmsprop_tf.")
+        return optimiser(self.network, self.schedule.optim, self.predictor.hardware)
 
     def configure_gradient_clipping(self, optimizer: Any, *arguments: Any, **keywords: Any) -> None:
         # Lightning's own clipping refuses fused optimisers under mixed precision.

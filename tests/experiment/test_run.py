@@ -137,7 +137,7 @@ def test_test_scores_can_wait_and_folds_can_be_run_one_by_one(recipes, runs):
 
 def test_another_configuration_in_the_same_folder_is_refused_with_the_difference(recipes, runs):
     said = command("run", *recipes["species"], f"out={runs['species'].path}", "optim.lr=0.5", status=2)
-    assert "optim.lr: 0.0004 there, 0.5 here" in said.err
+    assert "optim.lr: 0.0008 there, 0.5 here" in said.err
 
 
 def test_a_frozen_backbone_computes_its_features_once_for_all_folds(trays, monkeypatch):
