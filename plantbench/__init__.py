@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from plantbench.analysis.emergence import kinetics
-    from plantbench.analysis.inspection import inspect
-    from plantbench.analysis.layout import pots, track
     from plantbench.challenge.ranking import compare, leaderboard
     from plantbench.challenge.submission import score, submit
+    from plantbench.commands.emergence import kinetics
+    from plantbench.commands.inspection import inspect
+    from plantbench.commands.plant_ids import track
+    from plantbench.commands.pot_grids import pots
     from plantbench.errors import InputError, PlantbenchError
     from plantbench.experiment.commands import freeze, prepare, run
     from plantbench.experiment.demonstration import demo
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 
 # Imported when first used: torch alone takes seconds, and most commands never need it.
 _MODULES = {
-    "analysis.emergence": ["kinetics"],
-    "analysis.inspection": ["inspect"],
-    "analysis.layout": ["pots", "track"],
+    "commands.emergence": ["kinetics"],
+    "commands.inspection": ["inspect"],
+    "commands.plant_ids": ["track"],
+    "commands.pot_grids": ["pots"],
     "challenge.ranking": ["compare", "leaderboard"],
     "challenge.submission": ["score", "submit"],
     "errors": ["InputError", "PlantbenchError"],

@@ -15,15 +15,15 @@ from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from plantbench import read_dataset
-from plantbench.samples import Sampling, truth_of
 from plantbench.scoring import score_part
+from plantbench.specs import SPECS, Sampling
 from plantbench.tables.dataset import BOX
 
 SECONDS = 600
 root, seed = Path(sys.argv[1]), int(sys.argv[2])
 random.seed(seed)
 torch.manual_seed(seed)
-truth = truth_of(read_dataset(root), "detection", Sampling())
+truth = SPECS["detection"].truth(read_dataset(root), Sampling())
 train, test = (truth.only(truth.samples["id"][truth.samples["given"] == part]) for part in ("train", "val"))
 examples = list(train.table.dropna(subset="label").groupby("image"))
 

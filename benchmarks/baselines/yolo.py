@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from plantbench import read_dataset
-from plantbench.samples import Sampling, truth_of
 from plantbench.scoring import score_part
+from plantbench.specs import SPECS, Sampling
 from plantbench.tables.dataset import BOX
 
 
@@ -29,7 +29,7 @@ def _model(source: object) -> Any:
 
 
 def train(root: Path, work: Path, seed: int) -> dict[str, Any]:
-    truth = truth_of(read_dataset(root), "detection", Sampling())
+    truth = SPECS["detection"].truth(read_dataset(root), Sampling())
     for image, rows in truth.table.groupby("image"):
         link, labels = work / "images" / image, (work / "labels" / image).with_suffix(".txt")
         for path in (link, labels):

@@ -10,6 +10,7 @@ import pandas as pd
 from plantbench.errors import InputError, listed
 from plantbench.files import digest, write_bytes, write_json
 from plantbench.runs.folder import FORMAT_VERSION, read_folds, read_record
+from plantbench.specs import SPECS
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth, among, table_digest
 from plantbench.tables.writing import exact_csv, write_parquet
@@ -46,6 +47,7 @@ class Benchmark:
         self.record = read_record(self.path / "benchmark.json", "benchmark")
         self.identity: str = self.record["identity"]
         self.name: str = self.record["name"]
+        self.spec = SPECS[self.record["task"]]
 
     @property
     def is_blind(self) -> bool:

@@ -15,8 +15,9 @@ from plantbench.challenge.benchmark import Benchmark, identity_of, write_benchma
 from plantbench.challenge.entries import coco_index
 from plantbench.errors import InputError
 from plantbench.files import UNFINISHED, in_threads, progress, write_bytes, write_json
-from plantbench.formats.images import cut_out, encode, read_color, read_depth
+from plantbench.formats.images import encode, read_color, read_depth
 from plantbench.formats.tree import read_bytes
+from plantbench.specs import SPECS, TaskSpec
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth, among
 from plantbench.tables.writing import exact_csv
@@ -51,29 +52,25 @@ def _write_side(path: Path, record: dict[str, Any], truth: Truth, folds: pd.Data
     benchmark = Benchmark(path)
     if record["side"] != "private":
         write_bytes(path / "labels.csv", exact_csv(truth.table.drop(columns="digest")))
-    sample = benchmark.tests
-    if truth.task == "detection":
+    if benchmark.spec.predicts_boxes:
         write_json(path / "coco.json", coco_index(benchmark))
-        sample = sample.assign(label=truth.classes[0], xmin=1, ymin=1, xmax=20, ymax=20, score=0.5)
-    else:
-        sample = sample.assign(predicted=truth.classes[0])
+    sample = benchmark.tests.assign(**benchmark.spec.sample_prediction(truth.classes))
     write_bytes(path / "sample_submission.csv", exact_csv(sample))
 
 
 def _write_hidden(out: Path, root: Path, truth: Truth, folds: pd.DataFrame, record: dict[str, Any]) -> None:
     samples = truth.samples.assign(hidden=among(truth.samples["id"], folds["id"][folds["part"] == "test"]))
-    keys = samples["pot" if truth.task == "stages" else "id"]
-    names = keys.map({key: secrets.token_hex(8) for key in keys.unique()}).astype(str)
-    stamps = "@" + samples["time"].dt.strftime("%Y-%m-%dT%H:%M:%S") if truth.task == "stages" else ""
-    renamed = pd.DataFrame({"id": samples["id"].mask(samples["hidden"], names + stamps), "hidden": samples["hidden"]})
-    if truth.task == "stages":
-        renamed["pot"] = samples["pot"].mask(samples["hidden"], names)
-    stems = (
-        np.where(samples["hidden"], "test/", "train/") + names + pd.Series(stamps, names.index).str.replace(":", "-")
-    )
-    renamed = renamed.join(_write_images(out / "public", root, samples, stems, truth.task)).set_axis(samples["id"])
+    spec = SPECS[truth.task]
+    keys = samples[spec.anonymous_column]
+    tokens = keys.map({key: secrets.token_hex(8) for key in keys.unique()}).astype(str)
+    anonymous = spec.anonymous_names(samples, tokens)
+    renamed = pd.DataFrame({column: samples[column].mask(samples["hidden"], anonymous[column]) for column in anonymous})
+    renamed["hidden"] = samples["hidden"]
+    stems = np.where(samples["hidden"], "test/", "train/") + anonymous["id"].str.replace(":", "-")
+    renamed = renamed.join(_write_images(out / "public", root, samples, stems, spec)).set_axis(samples["id"])
 
-    table = truth.table if truth.task == "detection" else truth.table.drop(columns=BOX, errors="ignore")
+    # Unless boxes are the labels, each has now become a file of its own.
+    table = truth.table if spec.predicts_boxes else truth.table.drop(columns=BOX, errors="ignore")
     table = table.assign(source=table["id"], **renamed.loc[table["id"]].set_axis(table.index)).sort_values(
         "id", kind="stable", ignore_index=True
     )
@@ -82,19 +79,10 @@ def _write_hidden(out: Path, root: Path, truth: Truth, folds: pd.DataFrame, reco
     record = record | {"identity": identity_of(private, folds)}
     _write_side(out / "private", record | {"side": "private"}, private, folds)
 
-    # A test row keeps only what a model needs. For stages that includes the species, which is sown, not predicted.
-    shown = [
-        "id",
-        "image",
-        "depth",
-        "width",
-        "height",
-        "digest",
-        "hidden",
-        *["pot", "time", "species"] * (truth.task == "stages"),
-    ]
+    # A test row keeps only what a model needs.
+    shown = ["id", "image", "depth", "width", "height", "digest", "hidden", *spec.public_columns]
     tests = table[table["hidden"]].drop_duplicates("id").filter(shown)
-    tests["group"] = tests["pot" if truth.task == "stages" else "id"]
+    tests["group"] = tests[spec.anonymous_column]
     public = pd.concat([table[~table["hidden"]].drop(columns="source"), tests]).sort_values(
         "id", kind="stable", ignore_index=True
     )
@@ -105,8 +93,9 @@ def _write_hidden(out: Path, root: Path, truth: Truth, folds: pd.DataFrame, reco
     _write_side(out / "public", record | {"side": "public", "protocol": protocol}, replace(truth, table=public), folds)
 
 
-def _write_images(public: Path, root: Path, samples: pd.DataFrame, stems: pd.Series, task: str) -> pd.DataFrame:
+def _write_images(public: Path, root: Path, samples: pd.DataFrame, stems: pd.Series, spec: TaskSpec) -> pd.DataFrame:
     """Each sample as a file of its own. Test files are encoded anew, which drops their EXIF dates and places."""
+    is_cropped = "xmin" in samples and not spec.predicts_boxes
 
     def write(rows: pd.DataFrame) -> list[dict[str, Any]]:
         first, written = rows.iloc[0], []
@@ -116,14 +105,9 @@ def _write_images(public: Path, root: Path, samples: pd.DataFrame, stems: pd.Ser
         for index, row in rows.iterrows():
             facts, hashed = {"row": index}, xxhash.xxh3_128()
             for column, pixels in planes.items():
-                if "xmin" in row and task != "detection":
-                    xmin, ymin, xmax, ymax = box = row[BOX].to_numpy(float)
-                    pixels = (
-                        cut_out(pixels, box)
-                        if task == "species"
-                        else pixels[round(ymin) : round(ymax), round(xmin) : round(xmax)]
-                    )
-                suffix = ".png" if ("xmin" in row and task != "detection") or column == "depth" else ".jpg"
+                if is_cropped:
+                    pixels = spec.sample_pixels(pixels, row[BOX].to_numpy(float))
+                suffix = ".png" if is_cropped or column == "depth" else ".jpg"
                 if suffix == ".jpg" and not row["hidden"]:
                     suffix, data = Path(row["image"]).suffix, read_bytes(root, row["image"])
                 else:

@@ -14,8 +14,9 @@ from plantbench.phenotyping.holm import holm
 from plantbench.reports.pages import Chapter, Section, write_page
 from plantbench.reports.text import SIMULATED, TextTable, as_range, folds_done, with_unit
 from plantbench.runs.folder import Run
-from plantbench.scoring import TASKS, is_fraction, shown
+from plantbench.scoring import is_fraction, shown
 from plantbench.scoring.comparison import COVERS, Resampled
+from plantbench.specs import SPECS
 from plantbench.tables.writing import write_csv
 
 _TIES = "An entry shares a rank, marked =, with the best of its tier unless it is worse than that one at the 5% level."
@@ -37,7 +38,7 @@ def compare(runs: Sequence[Run | Path | str], metric: str | None = None) -> dict
         if not run.scores["complete"] or not run.scores["metrics"]:
             state = "without test scores" if run.scores["complete"] else folds_done(run.scores)
             raise InputError(f"{run.path}: this run is {state}, and cannot be ranked.")
-    metric = metric or TASKS[first.task].headline
+    metric = metric or SPECS[first.task].headline
     resampled = Resampled(first.truth, first.folds, metric)
     for run in opened:
         resampled.add(run.predictions, run.path)
@@ -77,8 +78,8 @@ def comparison_table(comparison: dict[str, Any]) -> TextTable:
 def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric: str | None = None) -> dict[str, Any]:
     """Rank the submissions in `folder`, and write index.html, leaderboard.csv and leaderboard.md to `out`."""
     benchmark, folder, out = with_truth(against), Path(folder), Path(out)
-    task = TASKS[benchmark.truth.task]
-    metric, entries, refused = metric or task.headline, [], {}
+    spec = SPECS[benchmark.truth.task]
+    metric, entries, refused = metric or spec.headline, [], {}
     resampled = Resampled(benchmark.truth, benchmark.folds, metric)
     for path in sorted(folder.iterdir()) if folder.is_dir() else []:
         if path.is_file() and not path.name.startswith("."):
@@ -133,7 +134,7 @@ def _warnings(board: dict[str, Any]) -> list[str]:
 
 def leaderboard_table(board: dict[str, Any]) -> TextTable:
     metric = board["metric"]
-    others = [name for name in TASKS[board["task"]].metrics if name != metric]
+    others = [name for name in SPECS[board["task"]].metrics if name != metric]
     rows = [
         [
             f"{row['rank']}{'=' * row['tied']}",

@@ -24,7 +24,7 @@ def inspect(
     json: Json = False,
 ) -> None:
     """What is in this dataset, and what is wrong with it. Exits with 2 if a fault would stop a run."""
-    from plantbench.analysis.inspection import summary_tables
+    from plantbench.commands.inspection import summary_tables
 
     settings = plantbench.Reading(format, names(stages), pots=str(pots) if pots else None, time_format=time_format)
     summary = plantbench.inspect(path, out, group, settings)

@@ -24,7 +24,8 @@ def _print_scores(run: "Run", more: list[str]) -> None:
 
 def _print_sweep(outcomes: list["Outcome"]) -> None:
     from plantbench.reports.text import SIMULATED, TextTable, folds_done, with_spread, with_unit
-    from plantbench.scoring import TASKS, shown
+    from plantbench.scoring import shown
+    from plantbench.specs import SPECS
 
     shared = set.intersection(*(set(outcome.overrides) for outcome in outcomes if outcome.overrides))
     rows, notes = [], []
@@ -32,7 +33,7 @@ def _print_sweep(outcomes: list["Outcome"]) -> None:
         job = " ".join(word for word in outcome.overrides if word not in shared)
         run = plantbench.Run(outcome.run) if outcome.run else None
         scores, metric = run.scores if run else {}, outcome.metric or ""
-        test = scores["metrics"].get(headline := TASKS[run.task].headline) if run else None
+        test = scores["metrics"].get(headline := SPECS[run.task].headline) if run else None
         rows.append(
             [
                 job,
@@ -105,6 +106,7 @@ def predict(
 ) -> None:
     """Apply a run to new images or time-lapses, and write CSV tables and overlays."""
     from plantbench.reports.text import SIMULATED, TextTable
+    from plantbench.specs import SPECS
 
     result = plantbench.predict(run, path, out, fold, overlays, species, area, region, track, pots, time_format)
     unreadable = [str(error) for error in result.unreadable]
@@ -113,7 +115,7 @@ def predict(
             {"images": result.images, "counts": result.counts, "unreadable": unreadable, "simulated": result.simulated}
         )
     else:
-        unit = {"detection": "Plants", "species": "Samples", "stages": "Pots at the end"}[plantbench.Run(run).task]
+        unit = SPECS[plantbench.Run(run).task].counted_unit
         rows = [
             [name, f"{count:,}", *([f"{count / result.images / area:,.2f}"] if area else [])]
             for name, count in sorted(result.counts.items())

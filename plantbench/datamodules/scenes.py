@@ -12,8 +12,8 @@ from plantbench.datamodules.cache import Pixels
 from plantbench.datamodules.examples import Examples, Key, seeded
 from plantbench.datamodules.pyramid import STEP, Pyramid
 from plantbench.formats.images import resized, window
+from plantbench.metrics.measures import class_codes
 from plantbench.phenotyping.boxes import centres, sides
-from plantbench.scoring.measures import class_codes
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth
 

@@ -15,7 +15,7 @@ from plantbench.experiment.tracking import tracker_for
 from plantbench.files import console, remove_unfinished
 from plantbench.reports.run_page import report
 from plantbench.runs.folder import Fold, Run
-from plantbench.scoring import TASKS
+from plantbench.specs import SPECS
 from plantbench.tables.writing import write_parquet
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 
 def objective_of(settings: Settings) -> str:
-    name = (settings.objective or TASKS[settings.task].headline).removeprefix("val/")
-    if name.split("/")[0] not in (known := TASKS[settings.task].metrics):
+    name = (settings.objective or SPECS[settings.task].headline).removeprefix("val/")
+    if name.split("/")[0] not in (known := SPECS[settings.task].metrics):
         raise InputError(f"objective={settings.objective} must be a validation metric: one of {listed(known, 20)}.")
     return name
 

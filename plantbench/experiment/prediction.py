@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 import pandas as pd
 
-from plantbench.analysis.layout import points
+from plantbench.commands.pot_grids import points
 from plantbench.errors import InputError
 from plantbench.experiment.counting import Counting, trays_and_times
 from plantbench.experiment.ensemble import Ensemble, Folds
@@ -24,7 +24,7 @@ from plantbench.formats.tree import PREDICTED, Tree, Unreadable
 from plantbench.phenotyping.census import census
 from plantbench.reports.pictures import write_overlays
 from plantbench.runs.folder import Run
-from plantbench.samples import cut_outs
+from plantbench.samples.cut_outs import cut_outs
 from plantbench.tables.dataset import BOX, Dataset, Reading
 from plantbench.tables.truth import probability_columns
 from plantbench.tables.writing import spreadsheet_csv

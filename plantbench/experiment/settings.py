@@ -16,8 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from plantbench.datamodules.cache import Cache
 from plantbench.errors import InputError
-from plantbench.samples import Sampling
-from plantbench.scoring import TASKS
+from plantbench.specs import SPECS, Sampling
 from plantbench.splits import Scheme
 from plantbench.tasks.schedule import Optim
 
@@ -146,7 +145,7 @@ def settings_from(config: DictConfig | dict[str, Any]) -> Settings:
     except OmegaConfBaseException as error:
         raise explained(error) from error
     assert isinstance(settings, Settings)
-    choices = {"task": list(TASKS), "decoder": ["path", "paper", "raw"], "data.depth_as": ["height", "raw"]}
+    choices = {"task": list(SPECS), "decoder": ["path", "paper", "raw"], "data.depth_as": ["height", "raw"]}
     for key, known in choices.items():
         if (value := attrgetter(key)(settings)) not in known:
             raise InputError(f"{key}={value} is not one of {', '.join(known)}.")

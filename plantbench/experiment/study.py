@@ -13,7 +13,7 @@ from plantbench.experiment.settings import Settings, decisive, species_list
 from plantbench.files import digest
 from plantbench.formats import read_dataset
 from plantbench.runs.folder import Run
-from plantbench.samples import truth_of
+from plantbench.specs import SPECS
 from plantbench.splits import make_folds
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth, table_digest
@@ -46,7 +46,7 @@ class Study:
         else:
             dataset = read_dataset(data.root, data, cache)
             root, format, simulated = dataset.root, dataset.format, dataset.simulated
-            truth = truth_of(dataset, settings.task, data, cache)
+            truth = SPECS[settings.task].truth(dataset, data, cache)
             truth = benchmark.adopt(truth) if benchmark else truth
         given = benchmark.folds if benchmark else None
         folds = make_folds(truth, settings.cv, species_list(data.train_species), given)

@@ -21,10 +21,10 @@ from plantbench.errors import InputError
 from plantbench.experiment.inputs import Inputs
 from plantbench.experiment.networks import on_device, save_predictor
 from plantbench.experiment.settings import Settings
+from plantbench.metrics.detection import counting_threshold
+from plantbench.metrics.measures import class_codes
 from plantbench.runs.folder import Fold
-from plantbench.scoring import TASKS
-from plantbench.scoring.detection import counting_threshold
-from plantbench.scoring.measures import class_codes
+from plantbench.specs import SPECS
 from plantbench.tasks.bar import TimeLeft
 from plantbench.tasks.detecting import DetectionPredictor
 from plantbench.tasks.hardware import Hardware
@@ -136,7 +136,7 @@ def _trainer(settings: Settings, hardware: Hardware, title: str) -> Trainer:
     arguments: dict[str, Any] = instantiate(
         {k: v for k, v in settings.trainer.items() if k not in _OURS}, _convert_="all"
     )
-    bar = [TimeLeft(title, TASKS[settings.task].headline)] * settings.trainer.get("enable_progress_bar", True)
+    bar = [TimeLeft(title, SPECS[settings.task].headline)] * settings.trainer.get("enable_progress_bar", True)
     arguments |= {"accelerator": hardware.device.type, "callbacks": [*arguments.get("callbacks", []), *bar]}
     try:
         return Trainer(

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from importlib.resources import files
 
-import numpy as np
 import pandas as pd
 
 from plantbench.reports.text import TextTable, with_spread, with_unit
 from plantbench.runs.folder import Run
-from plantbench.scoring import TASKS, shown, tested_parts
-from plantbench.tables.dataset import longer_sides
+from plantbench.scoring import shown, tested_parts
+from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth, among
 
 _PUBLISHED = {
@@ -44,24 +43,20 @@ def pooled(run: Run, predictions: pd.DataFrame) -> tuple[Truth, pd.DataFrame]:
 
 
 def breakdowns(truth: Truth, predictions: pd.DataFrame) -> list[TextTable]:
-    samples, task = truth.samples.copy(), TASKS[truth.task]
+    spec = SPECS[truth.task]
+    samples = spec.with_breakdown_columns(truth.samples.copy())
     if "species" in samples:
         for rank, names in taxa().items():
             samples[rank] = samples.get(rank, samples["species"].map(names))
-    if truth.task == "species":
-        longer = longer_sides(samples)
-        samples["plant_size"] = pd.cut(
-            longer, [0, 32, 96, 256, np.inf], labels=["to 32 px", "to 96 px", "to 256 px", "larger"]
-        )
     tables = []
     for column in ("plant_size", "growth_condition", "family", "genus", "species"):
         if column not in samples or samples[column].nunique() < 2:
             continue
         rows = []
         for value, ids in samples.groupby(column, observed=True)["id"]:
-            score = task.measures(truth.only(ids), predictions[among(predictions["id"], ids)])[task.headline](None)
-            rows.append([str(value), f"{len(ids):,}", shown(task.headline, score)])
-        tables.append(TextTable(f"By {column.replace('_', ' ')}", ["", "Samples", with_unit(task.headline)], rows))
+            score = spec.measures(truth.only(ids), predictions[among(predictions["id"], ids)])[spec.headline](None)
+            rows.append([str(value), f"{len(ids):,}", shown(spec.headline, score)])
+        tables.append(TextTable(f"By {column.replace('_', ' ')}", ["", "Samples", with_unit(spec.headline)], rows))
     return tables
 
 

@@ -8,12 +8,12 @@ import pandas as pd
 
 from plantbench.formats.images import cut_out, is_dark, read_color, read_depth, resized
 from plantbench.formats.tree import Unreadable
+from plantbench.metrics.detection import RECALLS, Matching
+from plantbench.metrics.measures import aligned, class_codes
 from plantbench.phenotyping.depth import fill_holes, height_above_soil
 from plantbench.reports import plots
 from plantbench.reports.pages import Confusion, Picture, Section
 from plantbench.reports.pictures import COLORS, Mark, overlay
-from plantbench.scoring.detection import RECALLS, Matching
-from plantbench.scoring.measures import aligned, class_codes
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth, probability_columns
 
@@ -42,7 +42,7 @@ def _gallery(text: str, draw: Callable[[], list[Picture]], small: bool) -> Secti
     return Section("Worst mistakes", text if pictures else "There are none.", pictures=pictures, small_pictures=small)
 
 
-def _classified(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]:
+def _confusions(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]:
     predictions, count = aligned(truth, predictions), len(truth.classes)
     true, said = (class_codes(names, truth.classes) for names in (truth.table["label"], predictions["predicted"]))
     p = predictions[probability_columns(truth.classes)].to_numpy()
@@ -76,7 +76,7 @@ def _classified(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Sec
     ]
 
 
-def _stages(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]:
+def _timelines(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]:
     frames = truth.table.assign(predicted=aligned(truth, predictions)["predicted"])
     worst_first = (frames["label"] == frames["predicted"]).groupby(frames["pot"]).mean().sort_values().index
     choices = {"The pots with the most wrong frames": worst_first[:12]}
@@ -88,10 +88,10 @@ def _stages(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section
         for picture in plots.timelines(frames[frames["pot"].isin(pots)], ["label", "predicted"], truth.classes, caption)
     ]
     text = "For each pot, the upper band is the truth and the lower the prediction."
-    return [Section("Stage timelines", text, plots=pictures), *_classified(truth, predictions, root)]
+    return [Section("Stage timelines", text, plots=pictures)]
 
 
-def _detection(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]:
+def _boxes(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]:
     matching = Matching(truth, predictions)
     precision = matching.precision[..., -1]
     present = np.flatnonzero(precision[0, 0] > -1)
@@ -132,4 +132,4 @@ def _detection(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Sect
     return [Section("Precision and recall", plots=pictures), _gallery(text, draw, small=False)]
 
 
-SECTIONS = {"detection": _detection, "species": _classified, "stages": _stages}
+SECTIONS = {"boxes": _boxes, "confusions": _confusions, "timelines": _timelines}

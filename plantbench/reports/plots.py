@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.rcsetup import cycler
 
+from plantbench.metrics.measures import class_codes
+from plantbench.metrics.stages import pot_rows
 from plantbench.reports.pages import Picture
 from plantbench.scoring import is_fraction
-from plantbench.scoring.measures import class_codes
-from plantbench.scoring.stages import pot_rows
 
 PALETTE = ["#2f7d4f", "#d95f02", "#3d6fb6", "#b5487f", "#8a6d1b", "#6b5bb5", "#1b9aa0", "#666666"]
 _STYLE: Any = {

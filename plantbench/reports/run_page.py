@@ -10,7 +10,8 @@ from plantbench.reports.breakdown import breakdowns, pooled, published
 from plantbench.reports.pages import Chapter, Section, write_page
 from plantbench.reports.text import SIMULATED, TextTable, as_range, folds_done, with_spread, with_unit
 from plantbench.runs.folder import Run
-from plantbench.scoring import TASKS, shown
+from plantbench.scoring import shown
+from plantbench.specs import SPECS
 
 
 def report(runs: Sequence[Run | Path | str], out: Path | str, root: Path | str | None = None) -> Path:
@@ -23,7 +24,7 @@ def report(runs: Sequence[Run | Path | str], out: Path | str, root: Path | str |
 def _chapter(run: Run, root: Path) -> Chapter:
     from plantbench.reports import mistakes, plots  # matplotlib is slow to import
 
-    scores, headline, samples = run.scores, TASKS[run.task].headline, run.truth.samples
+    scores, headline, samples = run.scores, SPECS[run.task].headline, run.truth.samples
     summary = f"{run.task.capitalize()} on {len(samples):,} samples in {samples['group'].nunique():,} groups"
     summary += f", cv={run.config['cv']['scheme']}, {folds_done(scores)}."
     sections, details = [], []
@@ -35,7 +36,8 @@ def _chapter(run: Run, root: Path) -> Chapter:
             sections.append(Section("Scores of each class or size", tables=[table], folded=len(table.rows) > 8))
         if tables := breakdowns(truth, predictions):
             details.append(Section("Where it does well and badly", "All test parts together.", tables))
-        details += mistakes.SECTIONS[run.task](truth, predictions, root)
+        for name in SPECS[run.task].report_sections:
+            details += mistakes.SECTIONS[name](truth, predictions, root)
     if histories := [history for fold in run.all_folds if len(history := fold.history)]:
         sections.append(Section("Learning curves", plots=plots.learning_curves(histories, headline)))
     warnings = [SIMULATED] * run.record["simulated"]

@@ -1,8 +1,6 @@
 """Truth + predictions → scores. Every figure that plantbench reports comes through here."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,35 +8,8 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from plantbench.files import in_threads
-from plantbench.scoring import detection, species, stages
-from plantbench.scoring.measures import Measure
+from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth, among
-
-
-@dataclass(frozen=True)
-class Task:
-    """What the rest of plantbench needs to know about a task."""
-
-    measures: Callable[..., dict[str, Measure]]
-    headline: str
-    monitor: str  # the validation metric behind the plateau rule and the choice of weights
-    metrics: tuple[str, ...]  # those of the whole part; others carry a class after a slash
-
-
-TASKS = {
-    "detection": Task(
-        detection.measures, "ap", "ap", ("ap", "ap50", "ap75", "ar1", "ar10", "ar100", "ap_dense", "count_mae")
-    ),
-    "species": Task(
-        species.measures, "accuracy", "loss", ("accuracy", "top5_recall", "balanced_accuracy", "macro_f1", "loss")
-    ),
-    "stages": Task(
-        stages.measures,
-        "accuracy",
-        "loss",
-        ("accuracy", "smoothed_accuracy", "raw_accuracy", "onset_mae_hours", "loss"),
-    ),
-}
 
 
 def is_fraction(metric: str) -> bool:
@@ -54,10 +25,8 @@ def shown(metric: str, value: float | None, sign: str = "") -> str:
 
 def score_part(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, float | None]:
     """The metrics of one test or validation part; None where one is undefined, like the recall of an absent class."""
-    measures = TASKS[truth.task].measures
-    if reference and truth.task == "detection":
-        measures = partial(measures, reference=True)
-    values = {name: measure(None) for name, measure in measures(truth, predictions).items()}
+    measures = SPECS[truth.task].measures(truth, predictions, reference)
+    values = {name: measure(None) for name, measure in measures.items()}
     return {name: None if np.isnan(value) else value for name, value in values.items()}
 
 

@@ -8,7 +8,8 @@ from scipy.special import stdtr, stdtrit
 
 from plantbench.errors import InputError, listed
 from plantbench.files import in_threads
-from plantbench.scoring import TASKS, tested_parts
+from plantbench.scoring import tested_parts
+from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth
 
 COVERS = (
@@ -24,8 +25,8 @@ class Resampled:
     """
 
     def __init__(self, truth: Truth, folds: pd.DataFrame, metric: str) -> None:
-        if metric not in TASKS[truth.task].metrics:
-            raise InputError(f"The metric {metric} is not one of {listed(TASKS[truth.task].metrics, 20)}.")
+        if metric not in SPECS[truth.task].metrics:
+            raise InputError(f"The metric {metric} is not one of {listed(SPECS[truth.task].metrics, 20)}.")
         sizes = truth.only(folds["id"][folds["part"] == "test"]).table.groupby("group").size()
         if len(sizes) < 2:
             raise InputError(
@@ -44,21 +45,21 @@ class Resampled:
 
     def add(self, predictions: pd.DataFrame, source: Path) -> dict[str, float | None]:
         """Returns the entry's mean of each of the task's metrics, which share the matching with the resampling."""
-        task = TASKS[self.truth.task]
+        spec = SPECS[self.truth.task]
 
         def of_part(part: tuple[Truth, pd.DataFrame]) -> tuple[dict[str, float], np.ndarray, np.ndarray]:
-            measures = task.measures(*part)
+            measures = spec.measures(*part)
             if self.metric not in measures:
                 raise InputError(f"{source}: the metric {self.metric} needs columns that these predictions lack.")
             weights = self.draws[:, self.names.get_indexer(sorted(part[0].table["group"].unique()))]
             values = [measures[self.metric](row.astype(float)) if row.any() else np.nan for row in weights]
-            measured = {name: measures[name](None) for name in task.metrics if name in measures}
+            measured = {name: measures[name](None) for name in spec.metrics if name in measures}
             return measured, np.array(values), weights.mean(axis=1)
 
         measured, values, drawn = zip(
             *in_threads(of_part, tested_parts(self.truth, self.folds, predictions)), strict=True
         )
-        means = pd.DataFrame(measured, columns=task.metrics, dtype=float).mean()
+        means = pd.DataFrame(measured, columns=spec.metrics, dtype=float).mean()
         # A fold counts as often as its groups were drawn; otherwise a fold of one group would never vary.
         times = np.where(np.isnan(values), 0, drawn)
         self.means.append(float(means[self.metric]))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError
+from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth
 
 
@@ -18,7 +19,7 @@ class Groups:
         self.sizes: list[int] = np.bincount(self.of_sample).tolist()
         table = truth.table
         rows = pd.DataFrame({"group": names.get_indexer(table["group"]), "label": table["label"]})
-        rows["stratum"] = table["species"] if "species" in table else "" if truth.task == "stages" else table["label"]
+        rows["stratum"] = SPECS[truth.task].strata(table)
         counts = rows.fillna({"stratum": ""}).groupby(["group", "stratum"]).size().reset_index(name="count")
         commonest = counts.sort_values(["group", "count"], ascending=[True, False]).drop_duplicates("group")
         self.strata: list[str] = commonest["stratum"].tolist()

@@ -15,8 +15,8 @@ from plantbench.datamodules.inputs import as_input
 from plantbench.datamodules.pyramid import STEP, Pyramid
 from plantbench.datamodules.sources import Item
 from plantbench.formats.images import resized
+from plantbench.metrics.detection import MAX_BOXES
 from plantbench.phenotyping.boxes import centres, sides
-from plantbench.scoring.detection import MAX_BOXES
 from plantbench.tables.dataset import BOX
 from plantbench.tasks.predictors import Predictor, in_batches
 

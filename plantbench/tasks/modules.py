@@ -9,8 +9,8 @@ from torchmetrics.classification import MulticlassAccuracy
 from plantbench.datamodules.examples import UNLABELLED
 from plantbench.datamodules.inputs import as_input
 from plantbench.errors import InputError
+from plantbench.metrics.detection import counting_threshold
 from plantbench.scoring import score_part
-from plantbench.scoring.detection import counting_threshold
 from plantbench.tasks.predictors import Part, Predictor
 from plantbench.tasks.training import Plan, TaskModule
 

@@ -17,8 +17,8 @@ from torch import nn
 from plantbench.datamodules.inputs import as_input
 from plantbench.datamodules.sources import CutOuts, Item, PotCrops
 from plantbench.errors import PlantbenchError
+from plantbench.metrics.stages import pot_rows
 from plantbench.phenotyping.decoding import advancing_path, paper_filter
-from plantbench.scoring.stages import pot_rows
 from plantbench.tables.truth import Truth, probability_columns
 from plantbench.tasks.hardware import Hardware
 

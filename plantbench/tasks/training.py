@@ -22,7 +22,8 @@ from plantbench.datamodules.fold import Batches
 from plantbench.errors import PlantbenchError
 from plantbench.files import console, write_bytes
 from plantbench.runs.folder import Fold
-from plantbench.scoring import TASKS, is_fraction, score_part
+from plantbench.scoring import is_fraction, score_part
+from plantbench.specs import SPECS
 from plantbench.tasks.optimisers import optimiser
 from plantbench.tasks.predictors import Part, Predictor
 from plantbench.tasks.schedule import Progress, Schedule
@@ -47,7 +48,7 @@ class TaskModule(LightningModule):
     def __init__(self, predictor: Predictor, plan: Plan, task: str) -> None:
         super().__init__()
         self.predictor, self.network, self.plan, self.schedule = predictor, predictor.network, plan, plan.schedule
-        self.monitor = TASKS[task].monitor
+        self.monitor = SPECS[task].monitor
         self.mean_loss, self.curves = MeanMetric(nan_strategy="disable"), MetricCollection({})
         self.best_weights: dict[str, torch.Tensor] | None = None
         self._resumed = self._read_checkpoint()

@@ -16,14 +16,14 @@ from plantbench.datamodules.fold import Batches
 from plantbench.datamodules.pyramid import fit_pyramid
 from plantbench.datamodules.scenes import SceneExamples
 from plantbench.datamodules.sources import CutOuts, PotCrops, Scenes
-from plantbench.samples import Sampling, truth_of
+from plantbench.specs import SPECS, Sampling
 from tests.tools import write
 
 
 @pytest.fixture
 def opened(trays, tmp_path, monkeypatch):
     """Opens the cut-outs of `trays`, and counts the decodings."""
-    samples, decoded, read = truth_of(read_dataset(trays), "species", Sampling()).samples, [], sources.read_color
+    samples, decoded, read = SPECS["species"].truth(read_dataset(trays), Sampling()).samples, [], sources.read_color
     monkeypatch.setattr(
         sources, "read_color", lambda root, name, *rest: decoded.append(name) or read(root, name, *rest)
     )
@@ -66,7 +66,7 @@ def test_a_damaged_cache_gives_the_right_pixels_and_is_rebuilt(opened, suffix, d
 
 @pytest.fixture
 def pot_crops(timelapse, tmp_path):
-    samples = truth_of(read_dataset(timelapse), "stages", Sampling()).samples
+    samples = SPECS["stages"].truth(read_dataset(timelapse), Sampling()).samples
     pixels = Pixels(PotCrops(32, "height"), timelapse, samples, Cache(str(tmp_path)))
     return lambda *augment: Crops(pixels, np.array([0]), np.array([0]), augment)
 
@@ -101,7 +101,7 @@ def test_the_boxes_of_training_crops_lie_on_their_plants(tmp_path):
     image.paste((0, 255, 0), (500, 300, 620, 380))
     image.save(tmp_path / "a.png")
     write(tmp_path / "a.txt", f"0 {560 / 1200} {340 / 900} 0.1 {80 / 900}")
-    truth = truth_of(read_dataset(tmp_path), "detection", Sampling())
+    truth = SPECS["detection"].truth(read_dataset(tmp_path), Sampling())
     scale, pyramid = fit_pyramid(np.array([[500, 300, 620, 380]]), crop=96, plant_px=24)
     pixels = Pixels(Scenes(scale), tmp_path, truth.samples, Cache(str(tmp_path / ".cache")))
     assert scale == 0.25

@@ -4,14 +4,14 @@ import pytest
 from PIL import Image
 
 from plantbench import InputError, read_dataset, simulate_trays, track
-from plantbench.samples import Sampling, truth_of
 from plantbench.samples.groups import NO_GROUPS
+from plantbench.specs import SPECS, Sampling
 from plantbench.tables.dataset import BOX
 from tests.tools import class_folders, picture
 
 
 def groups(root, **settings):
-    truth = truth_of(read_dataset(root), "species", Sampling(**settings))
+    truth = SPECS["species"].truth(read_dataset(root), Sampling(**settings))
     return truth.table.set_index("id")["group"], truth.notes
 
 

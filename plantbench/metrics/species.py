@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from plantbench.scoring.measures import Measure, aligned, class_codes, group_codes, mean_of
+from plantbench.metrics.measures import Measure, aligned, class_codes, group_codes, mean_of
 from plantbench.tables.truth import Truth, probability_columns
 
 

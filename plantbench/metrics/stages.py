@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from plantbench.metrics.measures import Measure, aligned, class_codes, group_codes, mean_of
 from plantbench.phenotyping.decoding import paper_filter
-from plantbench.scoring.measures import Measure, aligned, class_codes, group_codes, mean_of
 from plantbench.tables.truth import Truth, probability_columns
 
 

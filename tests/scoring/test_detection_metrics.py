@@ -7,9 +7,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from plantbench import read_dataset
-from plantbench.samples import Sampling
-from plantbench.samples import truth_of as truth_of_dataset
-from plantbench.scoring import detection, score_part
+from plantbench.metrics import detection
+from plantbench.scoring import score_part
+from plantbench.specs import SPECS, Sampling
 from plantbench.tables.dataset import BOX
 from tests.tools import REAL, needs_real_data, truth_of
 
@@ -81,7 +81,7 @@ def test_the_six_figures_equal_pycocotools(seed, counts, copies):
 
 @needs_real_data
 def test_the_six_figures_equal_pycocotools_on_real_boxes():
-    truth = truth_of_dataset(read_dataset(REAL / "soy/valid"), "detection", Sampling(classes="all"))
+    truth = SPECS["detection"].truth(read_dataset(REAL / "soy/valid"), Sampling(classes="all"))
     predictions = jittered(truth, np.random.default_rng(0), 1.5)
     ours = score_part(truth, predictions)
     assert {name: ours[name] for name in SIX} == pytest.approx(by_pycocotools(truth, predictions), abs=1e-6)

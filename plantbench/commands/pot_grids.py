@@ -1,4 +1,4 @@
-"""`plantbench pots` and `plantbench track`: where the pots are, and which plant is which."""
+"""`plantbench pots`: where the pots are in a time-lapse's frames."""
 
 import re
 from collections.abc import Sequence
@@ -9,13 +9,11 @@ import pandas as pd
 
 from plantbench.errors import InputError, listed
 from plantbench.files import write_bytes
-from plantbench.formats import read_dataset
 from plantbench.formats.images import encode, header
 from plantbench.formats.timelapse import list_frames
 from plantbench.formats.tree import OVERLAY, Tree, read_bytes
 from plantbench.phenotyping.pots import pot_grid
 from plantbench.reports.pictures import color_of, overlay
-from plantbench.samples.plants import tracked_plants
 from plantbench.tables.dataset import BOX, Reading
 from plantbench.tables.sheets import read_sheet
 from plantbench.tables.writing import write_csv
@@ -109,20 +107,3 @@ def _with_other_cameras(file: Path, table: pd.DataFrame, camera: str) -> pd.Data
             f"{file}: another camera already has pots named {listed(shared, 3)}. Name this tray with --tray."
         )
     return pd.concat([others, table.merge(added, on="pot", how="left")], ignore_index=True)
-
-
-def track(path: Path | str, out: Path | str | None = None) -> pd.DataFrame:
-    """A row for each box of a dataset with trays and dates, with the plant that it shows."""
-    dataset = read_dataset(path)
-    dataset.refuse_errors()
-    if dataset.boxes is None or not {"tray", "time"} <= set(dataset.images):
-        raise InputError(
-            f"{path}: tracking needs boxes with trays and dates, as OPPD has. For new images, use `predict --track`."
-        )
-    boxes = dataset.boxes.assign(plant=tracked_plants(dataset, dataset.boxes, None))
-    table = boxes.merge(dataset.images[["image", "tray", "time"]], on="image")[
-        ["image", "tray", "time", "label", *BOX, "plant"]
-    ]
-    if out:
-        write_csv(Path(out), table)
-    return table

@@ -9,7 +9,7 @@ import hotcoco
 import numpy as np
 import pandas as pd
 
-from plantbench.scoring.measures import Measure, class_codes, group_codes, mean_of
+from plantbench.metrics.measures import Measure, class_codes, group_codes, mean_of
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth
 

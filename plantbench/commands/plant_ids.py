@@ -1,0 +1,28 @@
+"""`plantbench track`: which plant each box of a dataset shows."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from plantbench.errors import InputError
+from plantbench.formats import read_dataset
+from plantbench.samples.plants import tracked_plants
+from plantbench.tables.dataset import BOX
+from plantbench.tables.writing import write_csv
+
+
+def track(path: Path | str, out: Path | str | None = None) -> pd.DataFrame:
+    """A row for each box of a dataset with trays and dates, with the plant that it shows."""
+    dataset = read_dataset(path)
+    dataset.refuse_errors()
+    if dataset.boxes is None or not {"tray", "time"} <= set(dataset.images):
+        raise InputError(
+            f"{path}: tracking needs boxes with trays and dates, as OPPD has. For new images, use `predict --track`."
+        )
+    boxes = dataset.boxes.assign(plant=tracked_plants(dataset, dataset.boxes, None))
+    table = boxes.merge(dataset.images[["image", "tray", "time"]], on="image")[
+        ["image", "tray", "time", "label", *BOX, "plant"]
+    ]
+    if out:
+        write_csv(Path(out), table)
+    return table

@@ -1,0 +1,1 @@
+"""The arithmetic of each task's metrics. `plantbench.scoring` applies it to folds."""
