@@ -146,7 +146,7 @@ def paper_steps(bench: Bench) -> Iterator[Line]:
         ("oppd_detection", trays, ["model.name=resnet50.tv_in1k"]),
         ("rgbd_stages", lapse, ["optim.schedule=constant"]),
     ):
-        short = ["cv=all", "cv.val_fraction=0", "trainer.max_steps=6", "trainer.val_check_interval=1", *weights]
+        short = ["cv=all", "cv.val_fraction=0", "trainer.max_steps=6", "trainer.log_every_n_steps=1", *weights]
         run = bench.run(experiment, f"experiment=paper/{experiment}", f"data.root={root}", *short)
         # Both sides leave out their first step, which warms up.
         ours, theirs = (

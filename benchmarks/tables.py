@@ -16,11 +16,12 @@ import pandas as pd
 import plantbench
 from benchmarks.bench import Bench, Line, command, seconds_of
 from plantbench.challenge.benchmark import Benchmark, identity_of, write_benchmark
-from plantbench.datamodules.cache import Cache, Pixels
-from plantbench.datamodules.sources import PotCrops
 from plantbench.files import write_bytes
 from plantbench.formats.images import encode, read_depth
 from plantbench.phenotyping.depth import fill_holes
+from plantbench.preprocessing.cache import Cache, Pixels
+from plantbench.preprocessing.sources import PotCrops
+from plantbench.runs.creation import open_or_create
 from plantbench.scoring import score_part
 from plantbench.splits import Scheme, make_folds
 from plantbench.tables.dataset import BOX
@@ -49,8 +50,15 @@ def _oppd_sized(out: Path, counts: Path) -> None:
         ]
         found[BOX] = (found[BOX] + generator.normal(0, error, (len(found), 4)).clip(-5.9, 5.9)).round(2)
         found = found.assign(score=generator.random(len(found)).round(6), counted=lambda rows: rows["score"] > 0.6)
-        record = {"settings": {}, "fingerprint": "", "folds": 10, "simulated": True, "benchmark": identity}
-        run = plantbench.Run.open_or_create(out / name, record, {}, truth, folds)
+        record = {
+            "settings": {},
+            "own_files": {},
+            "fingerprint": "",
+            "folds": 10,
+            "simulated": True,
+            "benchmark": identity,
+        }
+        run = open_or_create(out / name, record, {}, truth, folds)
         for fold, rows in folds[folds["part"] == "test"][["fold", "id"]].merge(found).groupby("fold"):
             write_parquet(run.fold(fold).predictions, rows)
         run.derive()

@@ -1,5 +1,6 @@
 """plantbench trains, cross-validates and scores plant-image models. Each command is a function here."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +12,19 @@ if TYPE_CHECKING:
     from plantbench.commands.plant_ids import track
     from plantbench.commands.pot_grids import pots
     from plantbench.errors import InputError, PlantbenchError
-    from plantbench.experiment.commands import freeze, prepare, run
+    from plantbench.experiment.commands import freeze, prepare, resume, run
     from plantbench.experiment.demonstration import demo
-    from plantbench.experiment.onnx_export import export
-    from plantbench.experiment.prediction import predict
     from plantbench.formats import read_dataset
+    from plantbench.inference.onnx_export import export
+    from plantbench.inference.prediction import predict
     from plantbench.reports.run_page import report
     from plantbench.runs.folder import Run
     from plantbench.simulate import simulate_timelapse, simulate_trays
+    from plantbench.splits import Scheme
     from plantbench.tables.dataset import Reading
+
+# albumentations asks PyPI for its newest version when it is imported, unless this is set first.
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 # Imported when first used: torch alone takes seconds, and most commands never need it.
 _MODULES = {
@@ -30,14 +35,15 @@ _MODULES = {
     "challenge.ranking": ["compare", "leaderboard"],
     "challenge.submission": ["score", "submit"],
     "errors": ["InputError", "PlantbenchError"],
-    "experiment.commands": ["freeze", "prepare", "run"],
+    "experiment.commands": ["freeze", "prepare", "resume", "run"],
     "experiment.demonstration": ["demo"],
-    "experiment.onnx_export": ["export"],
-    "experiment.prediction": ["predict"],
+    "inference.onnx_export": ["export"],
+    "inference.prediction": ["predict"],
     "formats": ["read_dataset"],
     "reports.run_page": ["report"],
     "runs.folder": ["Run"],
     "simulate": ["simulate_timelapse", "simulate_trays"],
+    "splits": ["Scheme"],
     "tables.dataset": ["Reading"],
 }
 

@@ -25,6 +25,13 @@ class Tiny(nn.Module):
         return self.layers(images) * (torch.nan if self.nan_after and self.calls > self.nan_after else 1)
 
 
+class Linear(nn.Sequential):
+    """With no batch norm and no dropout, so that its gradient does not depend on how examples are batched."""
+
+    def __init__(self, num_classes, input_size):
+        super().__init__(nn.Flatten(), nn.Linear(3 * input_size**2, num_classes))
+
+
 class GreenBlobs(nn.Module):
     """Finds every green patch. It has one weight, and learns nothing."""
 

@@ -1,6 +1,7 @@
 """What format version 1 stored opens whole. The files are never regenerated."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import plantbench
 from plantbench.splits import Scheme, make_folds
+from tests.tools import command
 
 STORED = Path(__file__).parent / "stored" / "v1"
 
@@ -40,3 +42,20 @@ def test_a_stored_model_predicts_what_it_did(task):
         saved, again = (table.drop_duplicates("id") for table in (saved, again))
     numbers = ["score"] if task == "detection" else saved.select_dtypes(float).columns
     np.testing.assert_allclose(again[numbers], saved[numbers], atol=5e-3)
+
+
+@pytest.mark.parametrize(("task", "data"), [("species", "trays"), ("stages", "timelapse")])
+def test_an_unfinished_run_resumes_from_its_checkpoint_to_what_that_release_would_have_reached(task, data):
+    shutil.copytree(STORED / task / "unfinished", "run")
+    assert "resumes after step 18" in command("resume", "run", f"data.root={STORED / data}").err
+    run, expected = plantbench.Run("run"), pd.read_parquet(STORED / task / "never-stopped.parquet")
+    np.testing.assert_allclose(run.predictions.filter(like="p_"), expected.filter(like="p_"), atol=1e-4)
+    assert run.fold(0).history["step"].iloc[[0, -1]].tolist() == [{"species": 6, "stages": 3}[task], 30]
+
+
+def test_resuming_a_finished_run_trains_nothing():
+    shutil.copytree(STORED / "species" / "run", "run")
+    before = plantbench.Run("run")
+    assert "1 of 1 folds are trained already" in command("resume", "run", f"data.root={STORED / 'trays'}").err
+    assert plantbench.Run("run").scores == json.loads((STORED / "species/run/scores.json").read_text())
+    assert before.fold(0).model.read_bytes() == (STORED / "species/run/fold-0/model.safetensors").read_bytes()

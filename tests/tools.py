@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
+from safetensors.numpy import load_file
 
 from plantbench.cli import main
 from plantbench.tables.truth import Truth
@@ -42,6 +43,30 @@ def command(*arguments, status=0):
         main([str(argument) for argument in arguments])
     assert (left.value.code or 0) == status, out.getvalue() + err.getvalue()
     return Said(status, out.getvalue(), err.getvalue())
+
+
+def without(overrides, *keys):
+    return [override for override in overrides if override.partition("=")[0] not in keys]
+
+
+def same_weights(one, other):
+    """Whether two runs stored the same model for fold 0."""
+    first, second = (load_file(run.fold(0).model) for run in (one, other))
+    return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def green_discs(root, count=30):
+    """A YOLO dataset that any detector should learn."""
+    generator = np.random.default_rng(0)
+    for number in range(count):
+        image, lines = Image.open(path := picture(root / f"{number}.png", (128, 128))), []
+        for cell in generator.permutation(9)[: number % 5]:
+            x, y, radius = 24 + 40 * (cell % 3), 24 + 40 * (cell // 3), generator.integers(7, 19)
+            ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius - 1, y + radius - 1), (60, 170, 60))
+            lines.append(f"0 {x / 128} {y / 128} {radius / 64} {radius / 64}")
+        image.save(path)
+        write(path.with_suffix(".txt"), "\n".join(lines))
+    return root
 
 
 def picture(path, size=(40, 30), color=None, **options):

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 from sahi.models.base import DetectionModel
 from sahi.predict import get_sliced_prediction
 from sahi.prediction import ObjectPrediction
 
 from plantbench import Run
-from plantbench.datamodules.inputs import as_input
-from plantbench.experiment.ensemble import Ensemble
+from plantbench.batches import network_input
+from plantbench.inference.ensemble import Ensemble
 from plantbench.scoring import score_part
 from plantbench.tables.dataset import BOX
 
@@ -23,7 +24,7 @@ SLICE = 640
 run = Run(sys.argv[1])
 root, ensemble = Path(run.record["root"]), Ensemble(run, 0)
 truth = run.truth.only(run.ids(0, "test")[::3])
-predictor, scale = ensemble.first, ensemble.first.source.scale
+predictor, scale = ensemble.predictor, ensemble.predictor.source.scale
 
 
 class Wrapped(DetectionModel):
@@ -33,7 +34,8 @@ class Wrapped(DetectionModel):
     def perform_inference(self, image: np.ndarray) -> None:
         self.shrink = max(1, max(image.shape) / SLICE)  # SAHI's extra pass over the whole image, for large objects
         small = Image.fromarray(image).resize([round(side / self.shrink) for side in image.shape[1::-1]])
-        self._original_predictions = predictor.call(list(as_input({"image": np.array(small)[None]})))
+        with torch.no_grad(), ensemble.models[0].hardware.autocast():
+            self._original_predictions = self.model(list(network_input(torch.from_numpy(np.array(small)[None]))))
 
     def _create_object_prediction_list_from_original_predictions(
         self, shift_amount_list: Any, full_shape_list: Any

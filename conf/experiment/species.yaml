@@ -1,13 +1,8 @@
 # @package _global_
+# A small pretrained ConvNeXt, fine-tuned with Muon.
 defaults:
+  - override /data: species
   - override /model: timm_reduced
-  - override /optim: muon_cosine
+  - override /loss: smoothed
+  - override /optim: species
   - override /augment: zooms
-
-name: species
-task: species
-default_epochs: 15
-default_steps: 150
-data: {size: 160, batch_size: 64}
-loss: {smoothing: 0.1}
-optim: {lr: 8e-4}

@@ -1,14 +1,8 @@
 # @package _global_
+# A small pretrained ConvNeXt on colour and height, with an ordinal loss.
 defaults:
+  - override /data: stages
   - override /model: timm
-  - override /optim: adamw_cosine
+  - override /loss: cumulative
+  - override /optim: stages
   - override /augment: plants
-
-name: stages
-task: stages
-default_epochs: 8
-default_steps: 500
-decoder: path
-data: {size: null, batch_size: 32, depth_as: height}
-optim: {lr: 5e-4}
-loss: {name: cumulative}

@@ -1,4 +1,4 @@
-# The rate halves on the tenth validation in a row without gain. The best weights are kept.
+# The learning rate halves after ten validations in a row without improvement. The best weights are kept.
 name: adam
 lr: 1e-3
 schedule: plateau

@@ -9,4 +9,6 @@ check_val_every_n_epoch: null  # every epoch if validation steers training, else
 val_check_interval: null
 limit_train_batches: null
 limit_val_batches: null
+accumulate_grad_batches: 1
+log_every_n_steps: 10
 enable_progress_bar: true

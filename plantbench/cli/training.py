@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import plantbench
-from plantbench.cli.app import OVERRIDES, Json, Pots, TimeFormat, app, print_json
+from plantbench.cli.app import OVERRIDES, Device, Json, Pots, TimeFormat, app, print_json
 
 if TYPE_CHECKING:
     from plantbench.experiment.sweep import Outcome
@@ -83,6 +83,15 @@ def run(context: typer.Context, json: Json = False) -> None:
 
 
 @app.command(context_settings=OVERRIDES, rich_help_panel=PANEL)
+def resume(context: typer.Context, run: Path, json: Json = False) -> None:
+    """Finish a run from its stored settings. Overrides may say where the data is now, or test=true."""
+    finished = plantbench.resume(run, *context.args)
+    if json:
+        return print_json(finished.scores)
+    _print_scores(finished, [])
+
+
+@app.command(context_settings=OVERRIDES, rich_help_panel=PANEL)
 def prepare(context: typer.Context) -> None:
     """Fill the cache and fetch weights, for offline nodes. Takes the overrides of run."""
     for path in plantbench.prepare(*context.args):
@@ -102,13 +111,14 @@ def predict(
     track: Annotated[bool, typer.Option("--track", help="Follow plants through each tray's images.")] = False,
     pots: Pots = None,
     time_format: TimeFormat = None,
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Apply a run to new images or time-lapses, and write CSV tables and overlays."""
     from plantbench.reports.text import SIMULATED, TextTable
     from plantbench.specs import SPECS
 
-    result = plantbench.predict(run, path, out, fold, overlays, species, area, region, track, pots, time_format)
+    result = plantbench.predict(run, path, out, fold, overlays, species, area, region, track, pots, time_format, device)
     unreadable = [str(error) for error in result.unreadable]
     if json:
         print_json(

@@ -1,6 +1,12 @@
-"""Tables + one fold → batches."""
+"""One LightningDataModule for each task. Each reads a dataset, splits it, and serves one fold."""
 
-import os
+from plantbench.datamodules.base import PlantDataModule
+from plantbench.datamodules.detection import DetectionDataModule
+from plantbench.datamodules.species import SpeciesDataModule
+from plantbench.datamodules.stages import StageDataModule
 
-# albumentations asks PyPI for its newest version when imported, unless this is set first.
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+DATAMODULES: dict[str, type[PlantDataModule]] = {
+    kind.spec.name: kind for kind in (DetectionDataModule, SpeciesDataModule, StageDataModule)
+}
+
+__all__ = ["DATAMODULES", "DetectionDataModule", "PlantDataModule", "SpeciesDataModule", "StageDataModule"]

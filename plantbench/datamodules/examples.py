@@ -1,74 +1,107 @@
-"""Training examples. Each is a function of (seed, epoch, index) alone, whatever the workers or a resume do."""
+"""Datasets of classified crops. An augmented example depends on its key alone, whichever worker loads it."""
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import albumentations as A
 import cv2
 import numpy as np
 import torch
-from torch.utils.data import Dataset, default_collate
 
-from plantbench.datamodules.cache import Pixels
-from plantbench.datamodules.sources import CutOuts, PotCrops
-
-Key = tuple[int, int, int]
-UNLABELLED = -1
+from plantbench.batches import UNLABELLED, CropBatch, CropExample, FeatureBatch
+from plantbench.datamodules.sampler import ExampleKey
+from plantbench.preprocessing.cache import Pixels
+from plantbench.preprocessing.sources import Crop, CutOuts, PotCrops
 
 
-class Examples(Dataset[Any]):
+class Examples(torch.utils.data.Dataset[Any]):
+    """The examples of one split. Index them with an `ExampleKey`, or with a row for a random augmentation."""
+
+    #: Whether an example takes so long to make that loader processes help.
+    worth_workers = True
+
     def __len__(self) -> int:
         raise NotImplementedError
 
-    @staticmethod
-    def collate(examples: list[Any]) -> Any:
-        return default_collate(examples)
+    def collate(self, examples: Any) -> Any:
+        """The `collate_fn` that makes a batch of these examples."""
+        raise NotImplementedError
 
 
-def seeded(augment: A.Compose, key: Key) -> np.random.Generator:
-    """Give `augment` fresh generators. Its own `seed=` makes all transforms share one stream of decisions."""
-    generator = np.random.default_rng(key)
+def row_of(key: ExampleKey | int) -> int:
+    return key.row if isinstance(key, ExampleKey) else key
+
+
+def seed_augmentation(augment: A.Compose, key: ExampleKey | int) -> np.random.Generator:
+    """Give `augment` fresh generators. With its own `seed=`, all transforms would make the same random decisions."""
+    generator = np.random.default_rng(key if isinstance(key, ExampleKey) else int(torch.randint(2**62, ())))
     augment.set_random_state(generator, random.Random(int(generator.integers(2**63))))
     return generator
 
 
-class Crops(Examples):
-    """Cut-outs or pot crops, each with a class."""
+class CropExamples(Examples):
+    """Cut-outs or pots, each with a class.
+
+    Args:
+        pixels: The pixels of all samples of the dataset.
+        rows: The split's samples among them.
+        labels: The class of each of those.
+        augment: albumentations transforms.
+        skip_unusable: Whether frames that do not show the plant lose their label.
+    """
 
     def __init__(
-        self, pixels: Pixels, rows: np.ndarray, labels: np.ndarray, augment: Sequence[Any], skip_unusable: bool = False
+        self,
+        pixels: Pixels,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        augment: Sequence[Any] = (),
+        skip_unusable: bool = False,
     ) -> None:
-        self.pixels, self.rows, self.labels, self.skip_unusable = pixels, rows, labels, skip_unusable
+        assert isinstance(pixels.source, CutOuts | PotCrops)
+        self.pixels, self.source, self.rows, self.labels = pixels, pixels.source, rows, labels
         self.augment = A.Compose(list(augment), mask_interpolation=cv2.INTER_LINEAR, is_check_shapes=False)
+        self.skip_unusable = skip_unusable
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, key: Key) -> tuple[dict[str, np.ndarray], int]:
-        source, item = self.pixels.source, self.pixels[self.rows[key[2]]]
-        assert isinstance(source, CutOuts | PotCrops)
-        seeded(self.augment, key)
-        planes = {name: np.array(plane) for name, plane in self.augment(**source.unpack(item)).items()}
-        blind = self.skip_unusable and isinstance(source, PotCrops) and not source.usable(item)
-        return planes, UNLABELLED if blind else int(self.labels[key[2]])
+    def __getitem__(self, key: ExampleKey | int) -> CropExample:
+        row = row_of(key)
+        crop = self.source.unpack(self.pixels[self.rows[row]])
+        if self.augment.transforms:
+            seed_augmentation(self.augment, key)
+            crop = self._augmented(crop)
+        if self.skip_unusable and not crop.usable:
+            return CropExample(crop, UNLABELLED, row)
+        return CropExample(crop, int(self.labels[row]), row)
+
+    def _augmented(self, crop: Crop) -> Crop:
+        if crop.depth is None:
+            return crop._replace(color=self.augment(image=crop.color)["image"])
+        # albumentations moves a mask with its image, and never changes its values as it does the colours.
+        changed = self.augment(image=crop.color, mask=crop.depth)
+        return crop._replace(color=changed["image"], depth=changed["mask"])
+
+    def collate(self, examples: Sequence[CropExample]) -> CropBatch:
+        return CropBatch.collate(examples)
 
 
-@dataclass
-class Features(Examples):
-    """A frozen backbone's features, each with a class."""
+class FeatureExamples(Examples):
+    """A frozen backbone's features, each with a class. An example is only a row, and `collate` looks them up."""
 
-    features: np.ndarray
-    labels: np.ndarray
+    worth_workers = False
+
+    def __init__(self, features: np.ndarray, labels: np.ndarray) -> None:
+        self.features, self.labels = features, labels
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitems__(self, keys: list[Key]) -> Any:
-        rows = [key[2] for key in keys]
-        return {"features": torch.from_numpy(self.features[rows])}, torch.from_numpy(self.labels[rows])
+    def __getitem__(self, key: ExampleKey | int) -> int:
+        return row_of(key)
 
-    @staticmethod
-    def collate(examples: Any) -> Any:
-        return examples
+    def collate(self, examples: Sequence[int]) -> FeatureBatch:
+        rows = np.array(examples)
+        return FeatureBatch(torch.from_numpy(self.features[rows]), torch.from_numpy(self.labels[rows]), rows)

@@ -1,4 +1,4 @@
-"""Training examples for detectors: whole images, or crops from a pyramid."""
+"""Datasets for detectors: augmented crops or images to train on, and whole scenes to predict."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,21 +8,52 @@ import numpy as np
 import pandas as pd
 import torch
 
-from plantbench.datamodules.cache import Pixels
-from plantbench.datamodules.examples import Examples, Key, seeded
-from plantbench.datamodules.pyramid import STEP, Pyramid
+from plantbench.batches import DetectionBatch, DetectionExample, SceneBatch, SceneExample
+from plantbench.datamodules.examples import Examples, row_of, seed_augmentation
+from plantbench.datamodules.sampler import ExampleKey
 from plantbench.formats.images import resized, window
 from plantbench.metrics.measures import class_codes
 from plantbench.phenotyping.boxes import centres, sides
+from plantbench.preprocessing.cache import Pixels
+from plantbench.preprocessing.pyramid import STEP, Pyramid
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth
 
-_IGNORED = -1  # a box that is neither a plant to find nor background
-_ZOOM = 0.35  # natural logarithm of the largest random change of scale
-_ON_A_PLANT = 0.8
+_IGNORED = -1  # the label of a box that is neither a plant to find nor background
+_ZOOM = 0.35  # the natural logarithm of the largest random change of scale
+_ON_A_PLANT = 0.8  # the fraction of crops that are placed around a plant
 
 
 class SceneExamples(Examples):
+    """Whole images, straight from the cache."""
+
+    worth_workers = False  # Sending an image between processes takes longer than reading it.
+
+    def __init__(self, pixels: Pixels, rows: np.ndarray) -> None:
+        self.pixels, self.rows = pixels, rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, row: int) -> SceneExample:
+        return SceneExample(self.pixels[self.rows[row]], row)
+
+    def collate(self, examples: Sequence[SceneExample]) -> SceneBatch:
+        return SceneBatch.collate(examples)
+
+
+class DetectionExamples(Examples):
+    """Random crops from the levels of a pyramid or, without one, whole images.
+
+    Args:
+        pixels: The pixels of all images of the dataset.
+        rows: The training images among them.
+        truth: Their boxes.
+        classes: The classes that labels are positions in.
+        augment: albumentations transforms.
+        pyramid: The side of a crop and the number of levels.
+    """
+
     def __init__(
         self,
         pixels: Pixels,
@@ -33,41 +64,47 @@ class SceneExamples(Examples):
         pyramid: Pyramid | None,
     ) -> None:
         self.pixels, self.rows, self.pyramid = pixels, rows, pyramid
+        self.augment = A.Compose(list(augment), A.BboxParams("pascal_voc", label_fields=["labels"], clip=True))
         plants = truth.table.dropna(subset="label")
         self.boxes = plants[BOX].to_numpy(float)
         self.labels = np.where(plants["crowd"], _IGNORED, class_codes(plants["label"], classes))
-        self.starts = np.searchsorted(pd.Index(truth.samples["id"]).get_indexer(plants["id"]), np.arange(len(rows) + 1))
-        self.augment = A.Compose(list(augment), A.BboxParams("pascal_voc", label_fields=["labels"], clip=True))
-        counts = plants["label"].map(plants["label"].value_counts()).to_numpy(float)
-        self.rarity = counts.max(initial=1) / counts
-        # An epoch has as many crops of an image as would cover it, and more if it holds a rare class.
-        area = truth.samples[["width", "height"]].prod(axis=1).to_numpy() * getattr(pixels.source, "scale", 1) ** 2
-        rarest = np.array([own.max(initial=1) for own in np.split(self.rarity, self.starts[1:-1])])
-        crops = np.ceil(area / pyramid.crop**2 * rarest**0.25).astype(int) if pyramid else 1
-        self.scene_of = np.repeat(np.arange(len(rows)), crops)
+        class_sizes = plants["label"].map(plants["label"].value_counts()).to_numpy(float)
+        self.rarity = class_sizes.max(initial=1) / class_sizes
+        # The boxes of image n are those from first_box[n] up to first_box[n + 1].
+        image_of_box = pd.Index(truth.samples["id"]).get_indexer(plants["id"])
+        self.first_box = np.searchsorted(image_of_box, np.arange(len(rows) + 1))
+
+        self.image_of_example = np.arange(len(rows))
+        if pyramid:  # An epoch has as many crops of an image as would cover it, and more if it holds a rare class.
+            areas = truth.samples[["width", "height"]].prod(axis=1).to_numpy() * getattr(pixels.source, "scale", 1) ** 2
+            rarest = np.array([own.max(initial=1) for own in np.split(self.rarity, self.first_box[1:-1])])
+            crops = np.ceil(areas / pyramid.crop**2 * rarest**0.25).astype(int)
+            self.image_of_example = np.repeat(self.image_of_example, crops)
 
     def __len__(self) -> int:
-        return len(self.scene_of)
+        return len(self.image_of_example)
 
-    def __getitem__(self, key: Key) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        scene = self.scene_of[key[2]]
-        item, own = self.pixels[self.rows[scene]], slice(*self.starts[scene : scene + 2])
-        pixels, labels = item.pixels, self.labels[own]
-        boxes = self.boxes[own] * np.tile(item.scale, 2) - np.tile(item.offset, 2)
-        generator = seeded(self.augment, key)
+    def __getitem__(self, key: ExampleKey | int) -> DetectionExample:
+        image = self.image_of_example[row_of(key)]
+        scene, own_boxes = self.pixels[self.rows[image]], slice(self.first_box[image], self.first_box[image + 1])
+        pixels, labels = scene.pixels, self.labels[own_boxes]
+        boxes = self.boxes[own_boxes] * np.tile(scene.scale, 2) - np.tile(scene.offset, 2)
+        generator = seed_augmentation(self.augment, key)
         if self.pyramid:
-            pixels, boxes, labels = _crop(pixels, boxes, labels, self.rarity[own], self.pyramid, generator)
-        boxes = boxes.clip(0, pixels.shape[1::-1] * 2)
-        seen = sides(boxes).min(axis=1) >= 1
-        changed = self.augment(image=pixels, bboxes=boxes[seen].astype(np.float32), labels=labels[seen])
-        boxes, labels = np.float32(changed["bboxes"]).reshape(-1, 4), np.array(changed["labels"]).astype(np.int64)
-        wanted = labels != _IGNORED
-        target = {"boxes": boxes[wanted], "labels": labels[wanted], "ignore": boxes[~wanted]}
-        return torch.from_numpy(np.array(changed["image"])), {name: torch.from_numpy(v) for name, v in target.items()}
+            pixels, boxes, labels = _crop(pixels, boxes, labels, self.rarity[own_boxes], self.pyramid, generator)
+        height, width = pixels.shape[:2]
+        boxes = boxes.clip(0, [width, height, width, height])
+        visible = sides(boxes).min(axis=1) >= 1
 
-    @staticmethod
-    def collate(examples: list[Any]) -> Any:
-        return [image for image, _ in examples], [target for _, target in examples]
+        changed = self.augment(image=pixels, bboxes=boxes[visible].astype(np.float32), labels=labels[visible])
+        new_boxes = torch.from_numpy(np.array(changed["bboxes"], np.float32).reshape(-1, 4))
+        new_labels = torch.from_numpy(np.array(changed["labels"]).astype(np.int64))
+        wanted = new_labels != _IGNORED
+        target = {"boxes": new_boxes[wanted], "labels": new_labels[wanted], "ignore": new_boxes[~wanted]}
+        return DetectionExample(torch.from_numpy(np.array(changed["image"])), target)
+
+    def collate(self, examples: Sequence[DetectionExample]) -> DetectionBatch:
+        return DetectionBatch.collate(examples)
 
 
 def _crop(

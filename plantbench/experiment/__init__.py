@@ -1,1 +1,1 @@
-"""From a configuration to a finished run, and from a run to predictions."""
+"""From a configuration to a finished run. This is the only package that composes Hydra configs."""

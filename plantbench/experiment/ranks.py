@@ -9,14 +9,14 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from plantbench.errors import InputError, Interrupted, PlantbenchError
-from plantbench.experiment.settings import Settings, settings_from
+from plantbench.experiment.composition import settings_from
+from plantbench.experiment.settings import Settings
 from plantbench.files import cores, write_json
 from plantbench.runs.folder import Fold
-from plantbench.tasks.signals import Signals
+from plantbench.signals import Signals
 
 
 def needs_ranks(settings: Settings) -> bool:
@@ -44,7 +44,7 @@ def _environment(settings: Settings, fold: Fold) -> dict[str, str]:
 
 def train_on_ranks(settings: Settings, fold: Fold, while_waiting: Callable[[], None]) -> None:
     job = fold.path / f".settings-{node_rank(settings)}.json"
-    write_json(job, asdict(settings))
+    write_json(job, settings.as_config())
     command = [sys.executable, "-m", __name__, str(job), str(fold.number)]
     with Signals() as signals:
         while True:
@@ -52,7 +52,7 @@ def train_on_ranks(settings: Settings, fold: Fold, while_waiting: Callable[[], N
                 told = False
                 while first_rank.poll() is None:
                     if signals.received and not told:
-                        first_rank.terminate()  # it saves, and tells the others
+                        first_rank.terminate()  # It saves, and tells the others.
                         told = True
                     with suppress(subprocess.TimeoutExpired):
                         first_rank.wait(1)
@@ -67,25 +67,25 @@ def train_on_ranks(settings: Settings, fold: Fold, while_waiting: Callable[[], N
 
 
 def _rank(job: Path, number: int) -> int:
-    from plantbench.experiment.inputs import Inputs
-    from plantbench.experiment.study import Study
-    from plantbench.experiment.training import train_fold
-    from plantbench.tasks.hardware import Hardware
+    """What each rank's process does. Returns its exit status."""
+    from plantbench.experiment.folds import build_fold, train_fold
+    from plantbench.experiment.trainers import user_loggers
+    from plantbench.hardware import Hardware
 
     settings, fold = settings_from(json.loads(job.read_bytes())), Fold(job.parent, number)
     trainer = settings.trainer
-    first = not int(os.environ.get("LOCAL_RANK", 0)) and not node_rank(settings)
+    is_first = not int(os.environ.get("LOCAL_RANK", 0)) and not node_rank(settings)
     sharing = trainer["devices"] if isinstance(trainer["devices"], int) and trainer["devices"] > 0 else 1
-    hardware = Hardware.choose(
-        trainer["accelerator"], trainer["precision"], settings.threads or max(1, cores() // sharing)
-    )
+    threads = settings.threads or max(1, cores() // sharing)
+    hardware = Hardware.choose(trainer["accelerator"], trainer["precision"], threads)
     # Ranks outlive a parent that is killed. This lock keeps a new job from training beside them.
-    with fold.lock("ranks") if first else nullcontext():
+    with fold.lock("ranks") if is_first else nullcontext():
         try:
             if not fold.trained:
-                train_fold(Inputs(Study.of(settings)), fold, hardware, lambda: None)
+                training = build_fold(settings, settings.read_dataset(), fold, hardware)
+                train_fold(training, user_loggers(settings, fold))
         except PlantbenchError as error:
-            if first:
+            if is_first:
                 fold.record(error=str(error))
             return error.status
     return 0

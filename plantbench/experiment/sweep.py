@@ -19,7 +19,8 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from plantbench.errors import Interrupted, PlantbenchError
-from plantbench.experiment.settings import CONF, as_typed, explained, settings_from
+from plantbench.experiment.composition import Command, as_typed, explained, without_config_dir
+from plantbench.experiment.requests import CONF
 from plantbench.files import console, write_json
 from plantbench.scoring import is_fraction
 
@@ -40,30 +41,28 @@ class _Jobs:
     """The function that Hydra calls. Launchers pickle it and call it elsewhere, so outcomes come back as files."""
 
     def __init__(self, arguments: list[str]) -> None:
-        overrides = [word for word in arguments if "=" in word and not word.startswith("-")]
-        swept = [
-            each.key_or_group
-            for each in OverridesParser.create().parse_overrides(overrides)
-            if each.is_sweep_override()
-        ]
-        self.over_settings = bool(set(swept) - {"cv.only"})
-        out = next(
-            (word[4:].strip("'\"") for word in overrides if word.startswith("out=") and "out" not in swept), "runs"
-        )
-        self.folder = (
-            Path(out).expanduser().resolve() / ".sweeps" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
-        )
+        arguments, self.config_dir = without_config_dir(arguments)
+        overrides = OverridesParser.create().parse_overrides([word for word in arguments if _is_override(word)])
+        swept = {override.key_or_group for override in overrides if override.is_sweep_override()}
+        self.over_settings = bool(swept - {"cv.only"})
+        out = "runs"
+        for override in overrides:
+            if override.key_or_group == "out" and "out" not in swept:
+                out = str(override.value() or out)
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+        self.folder = Path(out).expanduser().resolve() / ".sweeps" / name
         self.single: list[Outcome] = []
 
     def __call__(self, config: DictConfig) -> float | None:
-        from plantbench.experiment.loop import Job
+        from plantbench.experiment.job import Job
 
         context = HydraConfig.get()
         outcome, sweeping = Outcome(list(context.overrides.task)), context.mode == RunMode.MULTIRUN
         searched = set(context.sweeper.get("params") or []) - {"cv.only"}
         try:
-            job = Job(settings_from(config), outcome.overrides, sweeping and (self.over_settings or bool(searched)))
-            outcome.run, outcome.metric = str(job.run.path), job.metric
+            command = Command.from_config(config, outcome.overrides, self.config_dir)
+            job = Job(command, out_is_parent=sweeping and (self.over_settings or bool(searched)))
+            outcome.run, outcome.metric = str(job.run.path), job.settings.objective_metric
             job.finish()
             outcome.objective = job.objective
         except Exception as error:
@@ -84,16 +83,19 @@ class _Jobs:
         ]
 
 
+def _is_override(word: str) -> bool:
+    return ("=" in word or word.startswith("~")) and not word.startswith("-")
+
+
 def run_hydra(arguments: list[str]) -> list[Outcome]:
     """Run what `plantbench run` was given. Nothing comes back from `--cfg`, `--help` or `--info`."""
     sweeps = [word for word in arguments if word in ("-m", "--multirun")]
     arguments = as_typed([word for word in arguments if word not in sweeps])
     # argparse wants the overrides in one stretch, after or before the options.
-    is_override = [("=" in word or word.startswith("~")) and not word.startswith("-") for word in arguments]
-    arguments = [word for _, word in sorted(zip(is_override, arguments, strict=True), key=lambda pair: not pair[0])]
+    arguments.sort(key=lambda word: not _is_override(word))
     os.environ["HYDRA_FULL_ERROR"] = "1"
     if any("launcher=joblib" in word or "launcher=submitit_local" in word for word in arguments):
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # jobs share cores, and a spinning thread would hog one
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Jobs share cores, and a spinning thread would hog one.
     before, sys.argv = sys.argv, ["plantbench run", *sweeps[:1], *arguments]
     try:
         jobs = _Jobs(arguments)

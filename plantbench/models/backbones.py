@@ -1,7 +1,7 @@
 """timm networks by name."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import timm
 import torch
@@ -10,31 +10,50 @@ from torch import nn
 
 from plantbench.errors import InputError
 from plantbench.models.streamlining import streamlined
+from plantbench.models.weights_files import from_weights_file
 
 
 def timm_network(name: str, pretrained: bool | str, input_size: int | None = None, **arguments: Any) -> Any:
-    """`pretrained` may be the path of a weights file. Weights already downloaded are used without asking the hub."""
+    """Create a timm network.
+
+    Args:
+        name: A name from `timm.list_models()`.
+        pretrained: Whether to load its published weights, or the path of a file of weights. The file may be timm's,
+            or a model that plantbench stored, whose backbone is then taken.
+        input_size: The side of the images, for networks that are built for one size.
+        **arguments: Passed to `timm.create_model`.
+    """
     if not timm.is_model(name):
         raise InputError(f"model.name={name} is not a timm network. `timm.list_models()` lists them.")
     try:
         known = timm.get_pretrained_cfg(name)
-        if input_size and getattr(known, "fixed_input_size", False):  # transformers are built for one size
+        if input_size and getattr(known, "fixed_input_size", False):
             arguments.setdefault("img_size", input_size)
-        file = pretrained if isinstance(pretrained, str) else None
-        if file and not Path(file).is_file():
-            raise FileNotFoundError(f"there is no file {file}")
-        if pretrained is True and (hub_id := getattr(known, "hf_hub_id", None)):
-            file = try_to_load_from_cache(hub_id, "model.safetensors")
-        overlay = {"file": file} if isinstance(file, str) else None
-        network = timm.create_model(name, pretrained=bool(pretrained), pretrained_cfg_overlay=overlay, **arguments)
+        if isinstance(pretrained, str):
+            return streamlined(from_weights_file(name, Path(pretrained), arguments))
+        overlay = None
+        if pretrained and (hub_id := getattr(known, "hf_hub_id", None)):
+            downloaded = try_to_load_from_cache(hub_id, "model.safetensors")
+            if isinstance(downloaded, str):  # Then the hub need not be asked.
+                overlay = {"file": downloaded}
+        return streamlined(timm.create_model(name, pretrained, pretrained_cfg_overlay=overlay, **arguments))
     except Exception as error:
-        if not pretrained or isinstance(error, TypeError):
+        if not pretrained or isinstance(error, TypeError | InputError):
             raise
+        if isinstance(pretrained, str):
+            cause = f"{type(error).__name__}: {str(error).splitlines()[0]}"
+            raise InputError(f"model.pretrained={pretrained}: it has no weights that fit {name} ({cause}).") from error
         raise InputError(
             f"The weights of {name} could not be loaded ({str(error).splitlines()[0]}). Fetch them with "
             "`plantbench prepare` where there is a network, or set model.pretrained to a file or to false."
         ) from error
-    return streamlined(network)
+
+
+def backbone_parameters(network: nn.Module) -> list[nn.Parameter]:
+    """Those that the network's own `backbone_parameters` method gives, or else those under `backbone.`."""
+    if hasattr(network, "backbone_parameters"):
+        return list(cast(Any, network).backbone_parameters())
+    return [parameter for name, parameter in network.named_parameters() if name.startswith("backbone.")]
 
 
 class Normalise(nn.Module):
@@ -54,7 +73,7 @@ class Normalise(nn.Module):
         return (images - (row + self.mean)).div_(row + self.std)
 
 
-def freeze(backbone: Any, stride: int, depthwise: bool) -> None:
+def freeze_layers(backbone: Any, stride: int, depthwise: bool) -> None:
     """Stop training the layers that work at strides up to `stride`, and the depthwise convolutions.
 
     On a CPU, the gradient of a depthwise kernel costs several times the rest of its layer.
@@ -66,5 +85,9 @@ def freeze(backbone: Any, stride: int, depthwise: bool) -> None:
     for position, parameter in enumerate(backbone.parameters()):
         parameter.requires_grad_(not any(inside[position:]))
     for layer in backbone.modules():
-        if depthwise and isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1:
+        if depthwise and is_depthwise(layer):
             layer.requires_grad_(False)
+
+
+def is_depthwise(layer: nn.Module) -> bool:
+    return isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1

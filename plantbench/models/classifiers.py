@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from plantbench.models.backbones import Normalise, freeze, timm_network
+from plantbench.models.backbones import Normalise, freeze_layers, timm_network
+from plantbench.models.weights_files import classifier_parameters
 
 
 class TimmClassifier(nn.Module):
@@ -33,7 +34,12 @@ class TimmClassifier(nn.Module):
         self.normalise = Normalise(self.backbone, in_channels)
         self.train_scale = 1.0 if self.backbone.pretrained_cfg.get("fixed_input_size") else train_scale
         if pretrained:
-            freeze(self.backbone, freeze_stride, freeze_depthwise)
+            freeze_layers(self.backbone, freeze_stride, freeze_depthwise)
+
+    def backbone_parameters(self) -> list[nn.Parameter]:
+        """All but those of the classifier, which is new."""
+        classifier = set(classifier_parameters(self.backbone))
+        return [parameter for parameter in self.backbone.parameters() if parameter not in classifier]
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if self.training and (side := max(64, round(images.shape[2] * self.train_scale))) < images.shape[2]:

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 from torchvision.ops import box_iou, generalized_box_iou_loss, nms
 
-from plantbench.models.backbones import Normalise, freeze, timm_network
+from plantbench.models.backbones import Normalise, freeze_layers, timm_network
 
 STRIDE = 8
 _CELLS_PER_PLANT = 6
@@ -42,7 +42,7 @@ class DenseDetector(nn.Module):
         if self.backbone.feature_info.reduction() != [8, 16, 32][: len(stages)]:
             raise ValueError(f"the last three stages of {name} do not have strides 8, 16 and 32")
         if pretrained:
-            freeze(self.backbone, freeze_stride, freeze_depthwise)
+            freeze_layers(self.backbone, freeze_stride, freeze_depthwise)
         self.normalise = Normalise(self.backbone)
         self.lateral = nn.ModuleList(_block(channels, width, 1) for channels in self.backbone.feature_info.channels())
         self.middle = _block(width, width, 3)

@@ -1,6 +1,7 @@
 """torchvision's Faster R-CNN, with its convolutions in mixed precision and its geometry in float32."""
 
 from collections import OrderedDict
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -14,7 +15,8 @@ from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from plantbench.errors import InputError
-from plantbench.models.backbones import freeze, timm_network
+from plantbench.models.backbones import freeze_layers, timm_network
+from plantbench.models.ignored_boxes import respect_ignored_boxes
 from plantbench.models.roi_align import GatheredRoIAlign
 from plantbench.models.streamlining import streamlined
 
@@ -34,13 +36,18 @@ class FasterRCNN(nn.Module):
         self.detector = detection.FasterRCNN(backbone, 91, **options | arguments)
         self.detector.transform.resize = _unresized  # images arrive at the size that `data.sides` asks for
         if pretrained and not name:
-            self.detector.load_state_dict(_coco_weights(pretrained))
+            _load_coco_weights(self.detector, pretrained)
         heads = self.detector.roi_heads
         heads.box_predictor = FastRCNNPredictor(heads.box_predictor.cls_score.in_features, num_classes + 1)
         self.detector.backbone = _Mixed(streamlined(backbone))
         self.detector.rpn.head.conv = _Mixed(self.detector.rpn.head.conv)
         heads.box_roi_pool = GatheredRoIAlign(["0", "1", "2", "3"], output_size=7, sampling_ratio=2)
         heads.box_head = _Mixed(heads.box_head)
+        respect_ignored_boxes(self.detector)
+
+    def backbone_parameters(self) -> list[nn.Parameter]:
+        """Those of the network beneath the feature pyramid."""
+        return list(self.detector.backbone.part.body.parameters())
 
     def forward(self, images: list[torch.Tensor], targets: list[dict[str, torch.Tensor]] | None = None) -> Any:
         kind = images[0].device.type
@@ -50,7 +57,7 @@ class FasterRCNN(nn.Module):
         # Under autocast, anchors and boxes would be bfloat16 too: steps of 16 px above 2048.
         with torch.autocast(kind, enabled=False):
             if targets is not None:
-                return self.detector(images, [{"boxes": t["boxes"], "labels": t["labels"] + 1} for t in targets])
+                return self.detector(images, [target | {"labels": target["labels"] + 1} for target in targets])
             return [found | {"labels": found["labels"] - 1} for found in self.detector(images)]
 
 
@@ -65,14 +72,16 @@ def _resnet50_pyramid() -> nn.Module:
     return BackboneWithFPN(body, {f"layer{n + 1}": str(n) for n in range(4)}, [256, 512, 1024, 2048], 256)
 
 
-def _coco_weights(pretrained: bool | str) -> Any:
+def _load_coco_weights(detector: nn.Module, pretrained: bool | str) -> None:
     try:
         if isinstance(pretrained, str):
-            return torch.load(pretrained, map_location="cpu", weights_only=True)
-        return detection.FasterRCNN_ResNet50_FPN_Weights.COCO_V1.get_state_dict(check_hash=True)
-    except (OSError, RuntimeError) as error:
+            weights = torch.load(pretrained, map_location="cpu", weights_only=True)
+        else:
+            weights = detection.FasterRCNN_ResNet50_FPN_Weights.COCO_V1.get_state_dict(check_hash=True)
+        detector.load_state_dict(weights)
+    except (OSError, RuntimeError, UnpicklingError) as error:
         raise InputError(
-            f"The COCO weights could not be loaded ({error}). Set model.pretrained to a copy of "
+            f"The COCO weights could not be loaded ({str(error).splitlines()[0]}). Set model.pretrained to a copy of "
             "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth, or use ImageNet weights with model.name=resnet50.tv_in1k."
         ) from error
 
@@ -84,7 +93,7 @@ class _TimmPyramid(nn.Module):
         super().__init__()
         body = timm_network(name, pretrained, features_only=True, out_indices=(-4, -3, -2, -1))
         if pretrained:
-            freeze(body, 4, depthwise=False)  # as torchvision trains it
+            freeze_layers(body, 4, depthwise=False)  # as torchvision trains it
         self.body = freeze_batch_norm_2d(body)  # a batch of one image gives no usable statistics
         self.fpn = FeaturePyramidNetwork(body.feature_info.channels(), self.out_channels, LastLevelMaxPool())
 

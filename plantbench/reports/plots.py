@@ -16,6 +16,7 @@ from matplotlib.rcsetup import cycler
 from plantbench.metrics.measures import class_codes
 from plantbench.metrics.stages import pot_rows
 from plantbench.reports.pages import Picture
+from plantbench.reports.text import with_unit
 from plantbench.scoring import is_fraction
 
 PALETTE = ["#2f7d4f", "#d95f02", "#3d6fb6", "#b5487f", "#8a6d1b", "#6b5bb5", "#1b9aa0", "#666666"]
@@ -43,18 +44,25 @@ def plot(into: list[Picture], caption: str, height: float = 3.3) -> Iterator[Any
 def learning_curves(histories: list[pd.DataFrame], headline: str) -> list[Picture]:
     pictures: list[Picture] = []
     for metric in ("loss", headline):
-        columns = [name for name in (f"train/{metric}", f"val/{metric}") if name in histories[0]]
-        if not columns:
+        curves = {"training": f"train/{metric}", "validation": f"val/{metric}"}
+        if not any(column in history for history in histories for column in curves.values()):
             continue
         with plot(pictures, f"{metric} while training, one line for each fold") as axes:
-            for fold, history in enumerate(histories):
-                for name in columns:
-                    values, part = history[name] * (100 if is_fraction(metric) else 1), name.startswith("val")
-                    label = None if fold else ["training", "validation"][part]
-                    axes.plot(history["epoch"], values, ".-", color=PALETTE[1 - part], alpha=0.75, label=label)
-            axes.set(xlabel="epoch", ylabel=metric + " (%)" * is_fraction(metric))
-            axes.legend()
+            lines = {}
+            for history in histories:
+                for (name, column), color in zip(curves.items(), (PALETTE[1], PALETTE[0]), strict=True):
+                    if column in history:
+                        points = _averaged(history[["epoch", column]].dropna())
+                        values = points[column] * (100 if is_fraction(metric) else 1)
+                        (lines[name],) = axes.plot(points["epoch"], values, ".-", color=color, alpha=0.75)
+            axes.set(xlabel="epoch", ylabel=with_unit(metric))
+            axes.legend(list(lines.values()), list(lines))
     return pictures
+
+
+def _averaged(points: pd.DataFrame, most: int = 40) -> pd.DataFrame:
+    """Means of neighbouring rows. Single batches are too noisy to show a trend, and too many for a page."""
+    return points.groupby(np.arange(len(points)) * most // max(len(points), most)).mean()
 
 
 def precision_recall(curves: dict[str, tuple[np.ndarray, np.ndarray]], caption: str) -> list[Picture]:

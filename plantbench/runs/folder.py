@@ -1,7 +1,6 @@
 """Reading and writing a run's files."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,17 +12,19 @@ import pyarrow.csv
 import yaml
 from filelock import FileLock
 
-from plantbench.errors import InputError, listed
-from plantbench.files import write_bytes, write_json, write_text
+from plantbench.errors import InputError
+from plantbench.files import write_json
+from plantbench.runs.migrations import upgrade_config, upgrade_settings
 from plantbench.scoring import has_labels, score_folds
 from plantbench.splits import ids_in
 from plantbench.tables.truth import Truth
-from plantbench.tables.writing import exact_csv, write_parquet
+from plantbench.tables.writing import write_parquet
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of models, benchmarks and submissions
+RUN_FORMAT_VERSION = 2
 
 
-def read_record(path: Path, what: str) -> dict[str, Any]:
+def read_record(path: Path, what: str, newest: int = FORMAT_VERSION) -> dict[str, Any]:
     """The JSON file that describes a stored run or benchmark."""
     try:
         record = json.loads(path.read_bytes())
@@ -31,7 +32,7 @@ def read_record(path: Path, what: str) -> dict[str, Any]:
         raise InputError(f"{path.parent}: this is not a {what}; it has no {path.name}.") from error
     except ValueError as error:
         raise InputError(f"{path}: the file is damaged ({error}). Restore it from a copy.") from error
-    if record.get("format_version", 0) > FORMAT_VERSION:
+    if record.get("format_version", 0) > newest:
         raise InputError(f"{path}: a newer plantbench wrote this {what}. Upgrade plantbench.")
     return record
 
@@ -47,8 +48,14 @@ def read_folds(path: Path) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Fold:
+    """The folder of one fold."""
+
     path: Path
     number: int
+
+    @classmethod
+    def of(cls, run: Path, number: int) -> "Fold":
+        return cls(run / f"fold-{number}", number)
 
     @property
     def model(self) -> Path:
@@ -63,12 +70,13 @@ class Fold:
         return self.path / "resume.ckpt"
 
     @property
-    def history(self) -> pd.DataFrame:
-        path = self.path / "history.csv"
-        return pd.read_csv(path) if path.exists() else pd.DataFrame()
+    def history_file(self) -> Path:
+        return self.path / "history.csv"
 
-    def write_history(self, rows: list[dict[str, Any]]) -> None:
-        write_text(self.path / "history.csv", pd.DataFrame(rows).to_csv(index=False))
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each step at which something was logged. Columns that were not logged at that step are NaN."""
+        return pd.read_csv(self.history_file) if self.history_file.exists() else pd.DataFrame()
 
     @property
     def status(self) -> dict[str, Any]:
@@ -88,41 +96,19 @@ class Fold:
 
 
 class Run:
-    """A run folder, finished or not."""
+    """A run folder, finished or not.
+
+    Args:
+        path: The folder, or another `Run`.
+
+    Attributes:
+        record: The contents of run.json.
+    """
 
     def __init__(self, path: "Run | Path | str") -> None:
         self.path: Path = path.path if isinstance(path, Run) else Path(path)
-        self.record = read_record(self.path / "run.json", "run")
-
-    @classmethod
-    def open_or_create(
-        cls, path: Path, record: dict[str, Any], config: dict[str, Any], truth: Truth, folds: pd.DataFrame
-    ) -> "Run":
-        """`record` holds the `identity`, and the `settings` and `fingerprint` that it is the hash of."""
-        if path.is_file():
-            raise InputError(f"{path}: this is a file. Give a folder as `out`.")
-        path.mkdir(parents=True, exist_ok=True)
-        with FileLock(path / ".run.lock"):
-            if not (path / "run.json").exists():
-                begun = path / ".begun"
-                if not begun.exists() and (others := [p.name for p in path.iterdir() if not p.name.startswith(".")]):
-                    raise InputError(
-                        f"{path}: the folder holds other files ({listed(others, 3)}). Choose another `out`."
-                    )
-                begun.touch()
-                write_text(path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-                write_bytes(path / "folds.csv", exact_csv(folds))
-                write_parquet(path / "truth.parquet", truth.table)
-                about = {"task": truth.task, "classes": truth.classes, "notes": truth.notes}
-                write_json(path / "run.json", {"format_version": FORMAT_VERSION, **about, **record})
-                begun.unlink()
-        run = cls(path)
-        if changes := list(_differences(run.record["settings"], record["settings"])) + [
-            "the images, labels or groups have changed"
-        ] * (run.record["fingerprint"] != record["fingerprint"]):
-            raise InputError("\n  ".join([f"{path} holds another run. Choose another `out`, or undo:", *changes]))
-        run.__dict__.update(truth=truth, folds=folds)
-        return run
+        self.record = read_record(self.path / "run.json", "run", RUN_FORMAT_VERSION)
+        upgrade_settings(self.record["settings"], self.record["format_version"])
 
     @property
     def name(self) -> str:
@@ -134,28 +120,35 @@ class Run:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return yaml.safe_load((self.path / "config.yaml").read_bytes())
+        """The resolved configuration."""
+        config = yaml.safe_load((self.path / "config.yaml").read_bytes())
+        upgrade_config(config, self.record["format_version"])
+        return config
 
     @cached_property
     def truth(self) -> Truth:
+        """The labels and metadata of all samples."""
         return Truth(
             self.task, pd.read_parquet(self.path / "truth.parquet"), self.record["classes"], self.record["notes"]
         )
 
     @cached_property
     def folds(self) -> pd.DataFrame:
+        """The table of folds.csv."""
         return read_folds(self.path / "folds.csv")
 
     def fold(self, number: int) -> Fold:
+        """One fold's `history`, `status` and files."""
         if not 0 <= number < self.record["folds"]:
             raise InputError(f"{self.path}: there is no fold {number}; its folds are 0 to {self.record['folds'] - 1}.")
-        return Fold(self.path / f"fold-{number}", number)
+        return Fold.of(self.path, number)
 
     @property
     def all_folds(self) -> list[Fold]:
         return [self.fold(number) for number in range(self.record["folds"])]
 
     def ids(self, fold: int, part: str) -> pd.Series:
+        """The samples in a fold's `train`, `val` or `test` split."""
         return ids_in(self.folds, fold, part)
 
     @property
@@ -187,11 +180,3 @@ class Run:
 
     def lock(self) -> FileLock:
         return FileLock(self.path / ".run.lock")
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key in old | new:
-        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
-            yield from _differences(old[key], new[key], f"{prefix}{key}.")
-        elif old.get(key) != new.get(key):
-            yield f"{prefix}{key}: {old.get(key)} there, {new.get(key)} here"

@@ -2,24 +2,40 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import resources
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 
 from plantbench.errors import InputError, listed
 from plantbench.splits.groups import Groups
 from plantbench.tables.truth import Truth
 
+DEFAULT_FOLDS = 10
 PARTS = ["train", "val", "test"]
 _TRAIN, _VAL, _TEST, _UNUSED = 0, 1, 2, -1
 
 
 @dataclass
 class Scheme:
-    """The `cv.*` settings."""
+    """How a dataset is split: the `cv.*` settings of docs/settings.md.
+
+    Args:
+        scheme: `kfold`, `holdout`, `leave_one_out`, `given`, `all` or `benchmark`.
+        folds: For `kfold`, the number of folds. With None it is 10, or the number of groups if there are fewer.
+        repeats: For `kfold`, how often the groups are dealt anew. For `holdout`, how often the one split is trained.
+        by: For `leave_one_out`, the column whose values make the folds.
+        file: For `benchmark`, its folder.
+        val_fraction: The fraction of the training groups that is kept for validation.
+        test_fraction: For `holdout`, the fraction of the groups that is tested.
+        seed: The seed of the split.
+        only: The one fold that a job trains. It does not change the split.
+    """
 
     scheme: str = "kfold"
-    folds: int = 10
+    folds: int | None = None
     repeats: int = 1
     by: str | None = None
     file: str | None = None
@@ -27,6 +43,25 @@ class Scheme:
     test_fraction: float = 0.1
     seed: int = 0
     only: int | None = None
+
+    @classmethod
+    def named(cls, name: str) -> "Scheme":
+        """What `cv=NAME` stands for on the command line."""
+        files = {
+            file.name.removesuffix(".yaml"): file for file in (resources.files("plantbench.conf") / "cv").iterdir()
+        }
+        if name not in files:
+            raise InputError(f"cv={name} is not one of {listed(sorted(files))}.")
+        return cls(**yaml.safe_load(files[name].read_bytes()))
+
+
+def species_list(names: Any) -> list[str] | None:
+    """`data.train_species`, which may be one name or several, as a list."""
+    if not names:
+        return None
+    if isinstance(names, str | int):
+        return [str(names)]
+    return [str(name) for name in names]
 
 
 def make_folds(
@@ -54,17 +89,18 @@ def make_folds(
 def _outer(samples: pd.DataFrame, groups: Groups, cv: Scheme) -> list[np.ndarray]:
     """For each fold, every sample's part, before a validation part is cut from training."""
     everything = np.ones(len(samples), bool)
+    if cv.repeats < 1:
+        raise InputError(f"cv.repeats={cv.repeats}: give 1 or more.")
     if cv.scheme == "kfold":
-        if not 2 <= cv.folds <= len(groups):
+        count = min(DEFAULT_FOLDS, len(groups)) if cv.folds is None else cv.folds
+        if not 2 <= count <= len(groups):
             raise InputError(
-                f"cv.folds={cv.folds} needs between 2 and the number of groups, which is {len(groups)} "
+                f"cv.folds={count} needs between 2 and the number of groups, which is {len(groups)} "
                 f"({listed(groups.names, 4)}). Change cv.folds, or data.group."
             )
-        fold_of = groups.deal(cv.folds)
-        tests = [fold_of == fold for fold in range(cv.folds)]
+        deals = [groups.deal(count, repeat) for repeat in range(cv.repeats)]
+        tests = [fold_of == fold for fold_of in deals for fold in range(count)]
     elif cv.scheme == "holdout":
-        if cv.repeats < 1:
-            raise InputError(f"cv.repeats={cv.repeats}: give 1 or more.")
         tests = [groups.set_aside(everything, cv.test_fraction, "test")] * cv.repeats
     elif cv.scheme == "leave_one_out":
         if cv.by not in samples or samples[cv.by].isna().any():

@@ -40,9 +40,9 @@ class Groups:
             self._chances[purpose] = [self._chance(purpose, name) for name in self.names]
         return self._chances[purpose]
 
-    def deal(self, folds: int) -> np.ndarray:
+    def deal(self, folds: int, repeat: int = 0) -> np.ndarray:
         """Each sample's fold. Large groups go first, each to the fold with the least of its stratum, then of all."""
-        chance = self._chance_of_each("fold")
+        chance = self._chance_of_each(f"fold, repeat {repeat}" if repeat else "fold")
         total = [0] * folds
         held: dict[str, list[int]] = defaultdict(lambda: [0] * folds)
         fold_of = np.empty(len(self), int)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import plantbench
-from tests.tools import command, write
+from tests.tools import command, without, write
 
 
 @pytest.fixture(scope="session")
@@ -29,16 +29,13 @@ def test_run_submit_score_gives_the_runs_own_scores_exactly(runs, benchmarks, ta
 
 
 def test_cv_benchmark_trains_on_the_frozen_folds_and_checks_the_data(recipes, runs, benchmarks, tmp_path):
-    frozen = ["cv=benchmark", f"cv.file={benchmarks['species']}", "cv.folds=7", "cv.only=2"]
-    run = plantbench.run(*recipes["species"], *frozen)
+    frozen = [*without(recipes["species"], "cv.folds"), "cv=benchmark", f"cv.file={benchmarks['species']}", "cv.only=2"]
+    run = plantbench.run(*frozen)
     assert run.predictions["id"].tolist() == runs["species"].ids(2, "test").tolist()
     refusal = command("submit", run.path, "--against", benchmarks["species"], "--name", "a", "--out", "a.zip", status=2)
     assert "1 of 3 folds" in refusal.err
     plantbench.simulate_trays("other", species=2, images=2, scale=0.1)
-    assert (
-        "not the data of this benchmark"
-        in command("run", *recipes["species"], *frozen, "data.root=other", status=2).err
-    )
+    assert "not the data of this benchmark" in command("run", *frozen, "data.root=other", status=2).err
 
 
 def test_a_hidden_benchmark_reveals_nothing_and_can_be_won(recipes, task):
@@ -51,7 +48,9 @@ def test_a_hidden_benchmark_reveals_nothing_and_can_be_won(recipes, task):
     public = pd.read_csv("hidden/public/labels.csv")
     assert public[public["id"].isin(tests["id"])].filter(["label", "xmin", "plant", "tray"]).isna().all(axis=None)
 
-    run = plantbench.run(*recipes[task], "data.root=hidden/public", "cv=benchmark", "cv.file=hidden/public")
+    run = plantbench.run(
+        *without(recipes[task], "cv.folds"), "data.root=hidden/public", "cv=benchmark", "cv.file=hidden/public"
+    )
     assert run.scores["metrics"] == {}
     plantbench.submit(run, "hidden/public", "Team", "team.zip")
     assert "no test labels" in command("score", "team.zip", "--against", "hidden/public", status=2).err

@@ -1,35 +1,37 @@
 """No work is lost, and what is resumed ends as if it had never stopped."""
 
+import contextlib
 import errno
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import plantbench
+from plantbench.callbacks import TimeLeft
 from plantbench.cli import main
-from plantbench.tasks.schedule import Schedule
-from tests.tools import COMMAND, command
+from tests.tools import COMMAND, command, same_weights, write
 
 
 @pytest.fixture
 def stop_at(monkeypatch):
-    """Send this process a signal at one step."""
+    """Send this process a signal at the end of one step."""
 
     def arrange(step, number):
-        advance, sent = Schedule.advance, []
+        sent = []
 
-        def advance_and_signal(self, seconds):
-            advance(self, seconds)
-            if self.progress.step == step and not sent:
+        def signal_once(self, trainer, *arguments):
+            if trainer.global_step == step and not sent:
                 sent.append(os.kill(os.getpid(), number))
 
-        monkeypatch.setattr(Schedule, "advance", advance_and_signal)
+        monkeypatch.setattr(TimeLeft, "on_train_batch_end", signal_once)
 
     return arrange
 
@@ -37,12 +39,74 @@ def stop_at(monkeypatch):
 @pytest.mark.parametrize(
     ("task", "number"), [("species", signal.SIGINT), ("detection", signal.SIGTERM), ("stages", signal.SIGUSR1)]
 )
-def test_a_signal_saves_and_the_same_command_goes_on(recipes, runs, stop_at, task, number):
+def test_a_signal_saves_and_the_same_command_resumes(recipes, runs, stop_at, task, number):
     uninterrupted = runs[task].predictions
     stop_at(5, number)
     assert "Repeat the command" in command("run", *recipes[task], "out=run", status=130).err
-    assert "goes on from step 6" in command("run", *recipes[task], "out=run").err
+    assert "resumes after step 5" in command("run", *recipes[task], "out=run").err
     assert plantbench.Run("run").predictions.equals(uninterrupted)
+
+
+OWN = "tests.own_parts"
+EXACT = {
+    "every epoch, plateau": "optim=adam_plateau optim.patience=1 optim.lr=0.1 callbacks=[lr_monitor,checkpoint]",
+    "accumulation, EMA": "trainer.accumulate_grad_batches=2 trainer.val_check_interval=4 callbacks=ema",
+    "torch's plateau, EarlyStopping": "optim.lr=0.1 "
+    "optim.scheduler._target_=torch.optim.lr_scheduler.ReduceLROnPlateau "
+    "optim.scheduler.patience=0 callbacks.stop._target_=lightning.pytorch.callbacks.EarlyStopping "
+    "callbacks.stop.monitor=val/loss callbacks.stop.patience=2",
+    "own parts, workers": f"optim.scheduler._target_={OWN}.Halving callbacks.noise._target_={OWN}.Noise data.workers=1",
+}
+
+
+@pytest.mark.parametrize("settings", EXACT)
+def test_a_run_stopped_after_every_step_equals_one_never_stopped(recipes, stop_at, settings):
+    overrides = [*recipes["species"], "cv.only=0", "data.batch_size=28", "trainer.log_every_n_steps=2"]
+    overrides += ["trainer.max_steps=10", *EXACT[settings].split()]
+    calm = plantbench.run(*overrides, "out=calm")
+    assert calm.fold(0).history["epoch"].max() > 2
+    for step in range(1, calm.fold(0).status["steps"]):
+        stop_at(step, signal.SIGINT)
+        command("run", *overrides, "out=stopped", status=130)
+    stopped = plantbench.run(*overrides, "out=stopped")
+    assert same_weights(stopped, calm)
+    assert stopped.fold(0).status["validation"] == calm.fold(0).status["validation"]
+    histories = [run.fold(0).history.drop(columns="seconds") for run in (stopped, calm)]
+    pd.testing.assert_frame_equal(*histories, check_like=True)
+
+
+def test_resume_finishes_a_run_from_another_folder_after_the_recipe_and_the_data_have_moved(
+    recipes, runs, stop_at, trays
+):
+    uninterrupted = runs["species"].predictions
+    shutil.copytree(trays, "here/trays")
+    recipe = write(Path("here/conf/experiment/mine.yaml"), "# @package _global_\ndefaults: [species]")
+    stop_at(5, signal.SIGINT)
+    with contextlib.chdir("here"):
+        command(
+            "run",
+            *recipes["species"][2:],
+            "--config-dir",
+            "conf",
+            "experiment=mine",
+            "data.root=trays",
+            "out=run",
+            status=130,
+        )
+    recipe.unlink()
+    assert "optim.lr cannot be changed" in command("resume", "here/run", "optim.lr=1", status=2).err
+    assert "resumes after step 5" in command("resume", "here/run", "cv.only=0").err
+    Path("here/trays").rename("moved")
+    assert "accuracy (%)" in command("resume", "here/run", "data.root=moved").out
+    assert plantbench.Run("here/run").predictions.equals(uninterrupted)
+
+
+def test_a_failure_in_validation_leaves_no_loader_process_behind(recipes):
+    failing = ["callbacks.fail._target_=tests.own_parts.FailsInValidation", "data.workers=1"]
+    before = set(multiprocessing.active_children())
+    with pytest.raises(ZeroDivisionError) as kept_alive:
+        plantbench.run(*recipes["species"], *failing)
+    assert kept_alive and set(multiprocessing.active_children()) <= before
 
 
 def test_a_cut_off_checkpoint_starts_its_fold_again(recipes, runs, stop_at):
@@ -82,7 +146,7 @@ def test_a_nan_loss_fails_its_job_and_hides_no_other(recipes):
 def test_a_sweep_killed_20_times_ends_with_the_same_predictions(recipes, tmp_path):
     # Each attempt is forked from a server that has torch imported, so that the kills land in real work.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["plantbench.experiment.loop", "plantbench.experiment.training", "plantbench.cli"])
+    context.set_forkserver_preload(["plantbench.experiment.job", "plantbench.experiment.summary", "plantbench.cli"])
     plateau = ["optim=adam_plateau", "optim.patience=1", "optim.early_stop=null", "trainer.max_steps=150", "cv.folds=2"]
     sweep = ["run", "-m", *recipes["species"], *plateau, "seed=0,1", "checkpoint_minutes=0.001"]
     command(*sweep, "out=calm")
@@ -128,7 +192,7 @@ def test_two_identical_commands_started_together_corrupt_nothing(recipes, runs):
     assert plantbench.Run("run").scores == runs["stages"].scores
 
 
-def test_two_ranks_save_on_a_signal_and_go_on(recipes):
+def test_two_ranks_save_on_a_signal_and_resume(recipes):
     two = ["trainer.accelerator=cpu", "trainer.devices=2", "trainer.max_steps=300", "trainer.val_check_interval=20"]
     arguments = ["run", *recipes["species"], *two, "cv.only=0"]
     process = subprocess.Popen([*COMMAND, *arguments, "out=stopped"])

@@ -2,23 +2,15 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image, ImageDraw
-from safetensors.torch import load_file
 from sklearn.metrics import accuracy_score
 
 import plantbench
-from plantbench.experiment.settings import composed
+from plantbench.experiment.composition import Command
 from plantbench.models.classifiers import FrozenBackbone
-from tests.tools import SMALL_DETECTOR, TINY, class_folders, command, picture, write
-
-
-def same_weights(one, other):
-    first, second = (load_file(run.fold(0).model) for run in (one, other))
-    return first.keys() == second.keys() and all(first[name].equal(second[name]) for name in first)
+from tests.tools import SMALL_DETECTOR, TINY, class_folders, command, green_discs, picture, same_weights
 
 
 def test_a_run_folder_holds_what_the_design_promises(runs, task):
@@ -60,15 +52,7 @@ def test_a_classifier_learns_and_scikit_learn_gets_its_scores(tmp_path):
 
 
 def test_the_detector_learns_to_find_and_count_green_discs(tmp_path):
-    generator = np.random.default_rng(0)
-    for number in range(30):
-        image, lines = Image.open(path := picture(tmp_path / f"discs/{number}.png", (128, 128))), []
-        for cell in generator.permutation(9)[: number % 5]:
-            x, y, radius = 24 + 40 * (cell % 3), 24 + 40 * (cell // 3), generator.integers(7, 19)
-            ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius - 1, y + radius - 1), (60, 170, 60))
-            lines.append(f"0 {x / 128} {y / 128} {radius / 64} {radius / 64}")
-        image.save(path)
-        write(path.with_suffix(".txt"), "\n".join(lines))
+    green_discs(tmp_path / "discs")
     overrides = [
         "cv=holdout",
         "cv.test_fraction=0.3",
@@ -119,7 +103,7 @@ def test_the_best_weights_are_kept_under_the_plateau_rule(recipes):
         "optim.early_stop=2",
         "optim.patience=1",
     )
-    history = run.fold(0).history
+    history = run.fold(0).history.dropna(subset="val/loss")
     assert history["val/loss"].argmin() == len(history) - 3
     assert run.fold(0).status["validation"]["loss"] == pytest.approx(history["val/loss"].min())
     assert history["lr"].iloc[-1] == history["lr"].iloc[-2] / 2
@@ -192,18 +176,39 @@ def test_the_papers_species_experiment_keeps_each_plant_in_one_part(tmp_path, la
     assert (plants.groupby(["fold", "plant"])["part"].nunique() == 1).all()
 
 
-def test_the_papers_detection_experiment_trains_and_scores(trays):
-    short = [
-        "model.name=test_resnet",
-        "model.pretrained=false",
-        "data.sides=[64,96]",
-        "trainer.max_steps=2",
-        "cv.folds=3",
+def test_faster_rcnn_learns_to_find_green_discs(tmp_path):
+    green_discs(tmp_path / "discs")
+    model = ["model=faster_rcnn", "model.name=test_resnet", "model.pretrained=false", "data.sides=[64,64]"]
+    few = [
+        "+model.rpn_post_nms_top_n_train=30",
+        "+model.rpn_post_nms_top_n_test=30",
+        "+model.box_batch_size_per_image=16",
     ]
-    few = ["+model.rpn_post_nms_top_n_test=20", "+model.box_batch_size_per_image=16", "cv.only=0", "threads=1"]
-    scores = command("run", "experiment=paper/oppd_detection", f"data.root={trays}", *short, *few, "--json").json
-    assert 0 <= scores["metrics"]["ar100"]["mean"] <= 1
-    assert scores["folds_finished"] == [0]
+    short = [
+        "optim=adamw_cosine",
+        "optim.lr=3e-4",
+        "optim.warmup_steps=5",
+        "trainer.max_steps=100",
+        "cv.folds=3",
+        "cv.only=0",
+    ]
+    scores = command("run", "data=oppd_detection", "data.root=discs", *model, *few, *short, "--json").json
+    assert scores["metrics"]["ap50"]["mean"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("groups", "small"),
+    [
+        ("data=oppd_species model=resnet50 optim=adam_plateau cv=kfold", "model.pretrained=false data.size=32"),
+        ("data=rgbd_stages model=garbouge", "data.size=16"),
+    ],
+)
+def test_config_groups_compose_without_an_experiment(trays, timelapse, groups, small):
+    root = timelapse if "stages" in groups else trays
+    run = plantbench.run(*groups.split(), f"data.root={root}", *small.split(), "trainer.max_steps=1", "cv.only=0")
+    tested = run.predictions.merge(run.truth.table, on="id")
+    assert run.scores["metrics"]["accuracy"]["mean"] == accuracy_score(tested["label"], tested["predicted"])
+    assert len(run.ids(0, "val")) > 0
 
 
 def test_the_papers_stage_experiment_trains_on_one_species_and_tests_on_all(timelapse):
@@ -218,29 +223,10 @@ def test_the_papers_stage_experiment_trains_on_one_species_and_tests_on_all(time
     ("species", "rate", "batch"), [("null", 3e-5, 2048), ("bean", 6e-5, 2048), ("[rapeseed]", 6e-5, 4096)]
 )
 def test_the_stage_papers_rate_and_batch(species, rate, batch):
-    settings = composed(["experiment=paper/rgbd_stages", "data.root=.", f"data.train_species={species}"])
+    settings = Command.compose(
+        ["experiment=paper/rgbd_stages", "data.root=.", f"data.train_species={species}"]
+    ).settings
     assert (settings.optim.lr, settings.data.batch_size) == (rate, batch)
-
-
-@pytest.mark.parametrize(
-    ("override", "cause"),
-    [
-        ("optim.lrr=1", "lrr"),
-        ("experiment=specis", "species"),
-        ("seed=one", "one"),
-        ("data.root=nowhere", "no such file"),
-        ("cv.folds=9999", "number of groups"),
-        ("cv.only=7", "no fold 7"),
-        ("cv=leave_one_out cv.by=site", "must name a column"),
-        ("objective=test/accuracy", "must be a validation metric"),
-        ("optim=adam_plateau cv.val_fraction=0", "needs a validation part"),
-        ("model._target_=no.Such", "cannot be imported"),
-        ("model.widht=3", "widht"),
-        ("+trainer.accumulate_grad_batches=2", "data.batch_size"),
-    ],
-)
-def test_a_wrong_setting_exits_with_2_and_its_cause(recipes, override, cause):
-    assert cause in command("run", *recipes["species"], *override.split(), status=2).err
 
 
 def test_a_run_touches_no_network_and_needs_no_wandb(recipes):

@@ -12,7 +12,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 import plantbench
 from plantbench.scoring import score_part
-from tests.tools import COMMAND, command
+from tests.tools import COMMAND, command, without
 
 
 def in_a_process(*arguments, **environment):
@@ -65,8 +65,15 @@ def test_hydras_own_options_work(tmp_path):
 
 def test_two_ranks_under_a_sweep_give_each_id_once(recipes, task):
     by = "species" if task == "stages" else "growth_condition"
-    two = ["trainer.accelerator=cpu", "trainer.devices=2", "cv=leave_one_out", f"cv.by={by}", "trainer.max_steps=3"]
-    command("run", "-m", *recipes[task], *two, "cv.only=2", "out=run")
+    two = [
+        "trainer.accelerator=cpu",
+        "trainer.devices=2",
+        "data.batch_size=7",
+        "cv=leave_one_out",
+        f"cv.by={by}",
+        "trainer.max_steps=3",
+    ]
+    command("run", "-m", *without(recipes[task], "cv.folds"), *two, "cv.only=2", "out=run")
     run = plantbench.Run("run")
     assert run.fold(2).status["hardware"]["devices"] == 2
     assert len(run.ids(2, "val")) % 2 == len(run.ids(2, "test")) % 2 == 1

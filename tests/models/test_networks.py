@@ -127,3 +127,35 @@ def test_timm_weights_load_from_a_file_and_early_layers_can_be_frozen(tmp_path):
             name.replace("_", ".")[:8] for name, values in backbone.named_parameters() if not values.requires_grad
         }
         assert frozen == {"stem.0.w", "stem.0.b", "stem.1.w", "stem.1.b", "stages.0"}
+
+
+def test_a_weights_file_of_another_network_is_refused(tmp_path):
+    save_file(timm.create_model("test_resnet").state_dict(), file := str(tmp_path / "weights.safetensors"))
+    with pytest.raises(InputError, match="no weights that fit"):
+        TimmClassifier(3, "test_convnext", file)
+
+
+def test_faster_rcnn_learns_nothing_about_the_inside_of_a_crowd():
+    torch.manual_seed(0)
+    network, sampled = FasterRCNN(1, **SMALL), {}
+    detector, crowd = network.detector, torch.tensor([[0.0, 0, 96, 128]])
+    for name, part in (("anchors", detector.rpn), ("proposals", detector.roi_heads)):
+        assign = getattr(part, f"assign_targets_to_{name}")
+
+        def recording(candidates, *arguments, name=name, assign=assign):
+            result = assign(candidates, *arguments)
+            sampled[name] = candidates[0][result[name == "proposals"][0] == 0]
+            return result
+
+        setattr(part, f"assign_targets_to_{name}", recording)
+
+    def background_in_the_crowd(ignore):
+        plant = {"boxes": torch.tensor([[100.0, 10, 124, 40]]), "labels": torch.tensor([0]), "ignore": ignore}
+        network([torch.rand(3, 128, 128)], [plant])
+        assert all(len(boxes) for boxes in sampled.values())
+        return [
+            int(((boxes[:, :2] >= 0) & (boxes[:, 2:] <= crowd[:, 2:])).all(dim=1).sum()) for boxes in sampled.values()
+        ]
+
+    assert min(background_in_the_crowd(crowd[:0])) > 0
+    assert background_in_the_crowd(crowd) == [0, 0]

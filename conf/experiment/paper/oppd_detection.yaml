@@ -1,12 +1,6 @@
 # @package _global_
-# Madsen et al. (2020). docs/papers.md lists every difference.
+# Madsen et al. (2020), who train on all nine other folds.
 defaults:
-  - override /model: faster_rcnn
-  - override /optim: oppd_sgd
-  - override /augment: flip
+  - override /data: oppd_detection
 
-name: oppd_detection
-task: detection
-default_steps: 400000
-data: {sides: [600, 1024], batch_size: 1}
 cv: {val_fraction: 0}

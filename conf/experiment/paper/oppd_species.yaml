@@ -1,12 +1,6 @@
 # @package _global_
-# Madsen et al. (2020). docs/papers.md lists every difference.
+# Madsen et al. (2020), who train on all nine other folds.
 defaults:
-  - override /model: resnet50
-  - override /optim: oppd_rmsprop
-  - override /augment: crop_flip
+  - override /data: oppd_species
 
-name: oppd_species
-task: species
-default_steps: 30000
-data: {size: 224, batch_size: 32}
 cv: {val_fraction: 0}

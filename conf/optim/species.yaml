@@ -1,0 +1,2 @@
+defaults: [muon_cosine, _self_]
+lr: 8e-4

@@ -1,0 +1,2 @@
+defaults: [adamw_cosine, _self_]
+lr: 5e-4

@@ -1,0 +1,116 @@
+"""The batches that datamodules hand to tasks.
+
+Colour stays in bytes until a batch is on its device, which is four times less to move. `inputs()` then gives what
+the network takes.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from plantbench.preprocessing.sources import Crop, Item
+
+#: The label of a sample that no loss should be computed for.
+UNLABELLED = -1
+
+
+class CropExample(NamedTuple):
+    """One cut-out or pot, with its class and its row in its split."""
+
+    crop: Crop
+    label: int = UNLABELLED
+    row: int = 0
+
+
+class CropBatch(NamedTuple):
+    """Cut-outs, or pots in single frames."""
+
+    color: torch.Tensor  # (B, S, S, 3) uint8
+    depth: torch.Tensor | None  # (B, S, S) float32
+    labels: torch.Tensor  # (B,) positions in the datamodule's `known_classes`, or UNLABELLED
+    rows: np.ndarray  # (B,) positions in the split
+    dark: np.ndarray  # (B,) bool
+    usable: np.ndarray  # (B,) bool: whether the plant can be seen
+
+    @classmethod
+    def collate(cls, examples: Sequence[CropExample]) -> "CropBatch":
+        crops = [example.crop for example in examples]
+        depths = [crop.depth for crop in crops if crop.depth is not None]
+        return cls(
+            color=torch.from_numpy(np.stack([crop.color for crop in crops])),
+            depth=torch.from_numpy(np.stack(depths)) if depths else None,
+            labels=torch.tensor([example.label for example in examples]),
+            rows=np.array([example.row for example in examples]),
+            dark=np.array([crop.dark for crop in crops]),
+            usable=np.array([crop.usable for crop in crops]),
+        )
+
+    def inputs(self, device: torch.device | None = None) -> torch.Tensor:
+        """(B, 3 or 4, S, S) float32: RGB from 0 to 1, then any depth."""
+        return network_input(self.color, self.depth, device)
+
+
+class FeatureBatch(NamedTuple):
+    """What a frozen backbone computed for cut-outs."""
+
+    features: torch.Tensor  # (B, width) float32
+    labels: torch.Tensor  # (B,)
+    rows: np.ndarray  # (B,)
+
+    def inputs(self, device: torch.device | None = None) -> torch.Tensor:
+        return self.features.to(device)
+
+
+ClassificationBatch = CropBatch | FeatureBatch
+
+#: `boxes` (N, 4) as xmin, ymin, xmax, ymax; their `labels` (N,) from 0; and `ignore` (M, 4), the boxes that are
+#: neither plants to find nor background. It is a plain dict because torchvision's detectors take one.
+Target = dict[str, torch.Tensor]
+
+
+class DetectionExample(NamedTuple):
+    color: torch.Tensor  # (H, W, 3) uint8
+    target: Target
+
+
+class DetectionBatch(NamedTuple):
+    """Images to train a detector on. They may differ in size."""
+
+    color: list[torch.Tensor]  # each (H, W, 3) uint8
+    targets: list[Target]
+
+    @classmethod
+    def collate(cls, examples: Sequence[DetectionExample]) -> "DetectionBatch":
+        return cls([example.color for example in examples], [example.target for example in examples])
+
+    def inputs(self, device: torch.device | None = None) -> list[torch.Tensor]:
+        """Each image as (3, H, W) float32 from 0 to 1."""
+        return [network_input(image[None], device=device)[0] for image in self.color]
+
+
+class SceneExample(NamedTuple):
+    scene: Item
+    row: int = 0
+
+
+class SceneBatch(NamedTuple):
+    """Whole images to run a detector on. They stay on the CPU, where they are cut into tiles."""
+
+    scenes: list[Item]
+    rows: np.ndarray  # (B,) positions in the split
+
+    @classmethod
+    def collate(cls, examples: Sequence[SceneExample]) -> "SceneBatch":
+        return cls([example.scene for example in examples], np.array([example.row for example in examples]))
+
+
+def network_input(
+    color: torch.Tensor, depth: torch.Tensor | None = None, device: torch.device | None = None
+) -> torch.Tensor:
+    """From (B, H, W, 3) bytes and any (B, H, W) depth to (B, C, H, W) float32, with the channels last in memory."""
+    pixels = color.to(device).float().div_(255)
+    if depth is not None:
+        pixels = torch.cat([pixels, depth.to(device)[..., None]], dim=3)
+    return pixels.permute(0, 3, 1, 2)

@@ -1,0 +1,38 @@
+"""What the datamodules of species and stages share."""
+
+import numpy as np
+
+from plantbench.datamodules.base import PlantDataModule
+from plantbench.datamodules.examples import CropExamples, Examples
+from plantbench.metrics.measures import class_codes
+from plantbench.predictors.classification import crops_per_batch
+from plantbench.preprocessing.sources import fitted_size
+
+
+class ClassificationDataModule(PlantDataModule):
+    """Serves `CropBatch`es."""
+
+    #: Whether frames that do not show the plant are left out of the training loss.
+    skip_dark = False
+
+    @property
+    def input_size(self) -> int:
+        """`size`, or if that is None, the side that suits the training samples."""
+        return self.size or fitted_size(self.splits["train"].table)
+
+    def describe_examples(self) -> str:
+        return f"images of {self.source.size} px" + (" with depth" if self.in_channels == 4 else "")
+
+    def labels(self, split: str) -> np.ndarray:
+        """Each sample's position in `known_classes`, or `UNLABELLED` if its class is not among them."""
+        return class_codes(self.splits[split].table["label"], self.known_classes).astype(np.int64)
+
+    def train_dataset(self) -> Examples:
+        rows = self.dataset.rows_of(self.splits["train"])
+        return CropExamples(self.pixels, rows, self.labels("train"), self.augment, self.skip_dark)
+
+    def evaluation_dataset(self, split: str) -> Examples:
+        return CropExamples(self.pixels, self.dataset.rows_of(self.splits[split]), self.labels(split))
+
+    def evaluation_batch_size(self) -> int:
+        return crops_per_batch(self.source.size, self.hardware.device)

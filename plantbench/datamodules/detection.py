@@ -1,0 +1,85 @@
+"""The datamodule for plant detection."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from plantbench.datamodules.base import PlantDataModule
+from plantbench.datamodules.examples import Examples
+from plantbench.datamodules.scenes import DetectionExamples, SceneExamples
+from plantbench.errors import InputError
+from plantbench.predictors.detection import PIXELS_PER_BATCH
+from plantbench.preprocessing.pyramid import Pyramid, fit_pyramid
+from plantbench.preprocessing.sources import Scenes, fitted_size
+from plantbench.specs import SPECS
+from plantbench.tables.dataset import BOX
+
+
+class DetectionDataModule(PlantDataModule):
+    """Photographs with a box for each plant.
+
+    Training batches are `DetectionBatch`es of crops, or with `sides` of whole images. Validation and test batches are
+    `SceneBatch`es of whole images.
+
+    Args:
+        root: The dataset's folder, in any format of docs/data.md that has boxes.
+        fold: Which fold's training, validation and test splits are served.
+        size: The side of a training crop in pixels.
+        batch_size: The examples in a training batch, over all devices.
+        plant_px: Images are scaled down until nine in ten training plants are about this large or larger.
+        sides: The shortest and the longest side to which whole images are fitted, instead of taking crops.
+        **settings: Those of `PlantDataModule`, such as `cv` or `augment`. With `classes="all"`, plants keep their
+            species instead of forming one class.
+    """
+
+    spec = SPECS["detection"]
+
+    def __init__(
+        self,
+        root: Path | str,
+        fold: int = 0,
+        size: int | None = 128,
+        batch_size: int = 8,
+        *,
+        plant_px: float = 13,
+        sides: Sequence[int] | None = None,
+        **settings: Any,
+    ) -> None:
+        if sides is not None and (len(sides) != 2 or not 0 < sides[0] <= sides[1]):
+            raise InputError(f"data.sides={sides} must be the shortest and the longest side, such as [600,1024].")
+        super().__init__(root, fold, size, batch_size, **settings)
+        training = self.splits["train"].table
+        plants = training.dropna(subset="label").query("not crowd")
+        if plants.empty:
+            raise InputError(f"{root}: the training split of fold {fold} has no plants. Use fewer folds, or more data.")
+        self.pyramid: Pyramid | None = None
+        if sides:
+            self._source = Scenes(sides=tuple(sides))
+        else:
+            scale, self.pyramid = fit_pyramid(plants[BOX].to_numpy(float), size or fitted_size(training), plant_px)
+            self._source = Scenes(scale)
+
+    @property
+    def source(self) -> Scenes:
+        return self._source
+
+    @property
+    def predictor_settings(self) -> dict[str, Any]:
+        return {"crop": self.pyramid.crop, "levels": self.pyramid.levels} if self.pyramid else {}
+
+    def describe_examples(self) -> str:
+        if self.pyramid:
+            return f"crops of {self.pyramid.crop} px, from images scaled by {self.source.scale:.2g}"
+        return f"whole images with sides of {self.source.sides} px"
+
+    def train_dataset(self) -> Examples:
+        split = self.splits["train"]
+        rows = self.dataset.rows_of(split)
+        return DetectionExamples(self.pixels, rows, split, self.known_classes, self.augment, self.pyramid)
+
+    def evaluation_dataset(self, split: str) -> Examples:
+        return SceneExamples(self.pixels, self.dataset.rows_of(self.splits[split]))
+
+    def evaluation_batch_size(self) -> int:
+        size = self.dataset.truth.samples[["width", "height"]].mean().to_numpy()
+        return max(1, round(PIXELS_PER_BATCH / (size.prod() * self.source.scale_for(size) ** 2)))

@@ -1,0 +1,112 @@
+"""What `predict` hands to the code of each task: the model, the files, the options and the place for results."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+
+from plantbench.files import progress, whole
+from plantbench.formats.checks import image_ids
+from plantbench.formats.survey import survey
+from plantbench.formats.tree import Tree, Unreadable
+from plantbench.inference.ensemble import Ensemble
+from plantbench.reports.pictures import write_overlays
+from plantbench.runs.folder import Run
+from plantbench.tables.dataset import Dataset
+from plantbench.tables.writing import spreadsheet_csv
+
+_IMAGES_PER_CHUNK = 256
+
+
+@dataclass
+class Predicted:
+    """What `predict` did.
+
+    Attributes:
+        out: The folder of tables and overlays.
+        images: How many images were predicted.
+        counts: How many samples, plants or pots each class got.
+        unreadable: The files that could not be used.
+        simulated: Whether the images or the model's training data were simulated.
+    """
+
+    out: Path
+    images: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+    unreadable: list[Unreadable] = field(default_factory=list)
+    simulated: bool = False
+
+
+class GrowingTables(ExitStack):
+    """CSV files that grow chunk by chunk, and appear when the `with` block ends."""
+
+    def __init__(self, out: Path) -> None:
+        super().__init__()
+        self.out = out
+        self.files: dict[str, BinaryIO] = {}
+
+    def add(self, name: str, rows: pd.DataFrame) -> None:
+        is_new = name not in self.files
+        if is_new:
+            scratch = self.enter_context(whole(self.out / f"{name}.csv"))
+            self.files[name] = self.enter_context(scratch.open("wb"))
+        self.files[name].write(spreadsheet_csv(rows, header=is_new))
+
+
+@dataclass
+class PredictionJob:
+    """The options are those of `predict`."""
+
+    run: Run
+    model: Ensemble
+    tree: Tree
+    result: Predicted
+    tables: GrowingTables
+    overlays: bool
+    classifier: Ensemble | None
+    area: float | None
+    region: np.ndarray | None
+    track: bool
+    pots: Path | None
+    time_format: str | None
+
+    def image_chunks(self) -> Iterator[pd.DataFrame]:
+        """The readable images, a few at a time, so that memory does not grow with their number."""
+        names = pd.Series(self.tree.images)
+        ids = image_ids(names)
+        for start in progress(range(0, len(names), _IMAGES_PER_CHUNK), "Predicting"):
+            chunk = slice(start, start + _IMAGES_PER_CHUNK)
+            files = survey(self.tree.root, names[chunk].tolist(), None).rename_axis("image").reset_index()
+            files["id"] = ids[chunk].to_numpy()
+            self.result.unreadable += [Unreadable(row.image, row.problem) for row in files.itertuples() if row.problem]
+            readable = files[files["problem"] == ""]
+            if len(readable):
+                yield readable
+
+    def predict(self, samples: pd.DataFrame, doing: str = "") -> pd.DataFrame:
+        """Add the samples' predictions to predictions.csv, and return them."""
+        table = self.model.predict(self.tree.root, samples, self.result.unreadable, doing)
+        if len(table):
+            self.tables.add("predictions", table)
+        return table
+
+    def note_errors(self, dataset: Dataset) -> None:
+        for fault in dataset.faults:
+            if fault.severity == "error":
+                cause = f"{fault.place}: {fault.message}" if fault.place else fault.message
+                self.result.unreadable.append(Unreadable(fault.file, cause))
+
+    def draw_labels(self, samples: pd.DataFrame, table: pd.DataFrame, text: pd.Series) -> None:
+        """Write overlays with a text for each row of `table`, on the sample's box or else on its whole image."""
+        labels = pd.DataFrame({"id": table["id"], "text": text, "kind": table["predicted"]})
+        marks = samples.drop(columns=["text", "kind"], errors="ignore").merge(labels, on="id")
+        if "xmin" not in marks:
+            marks = marks.assign(xmin=0, ymin=0, xmax=marks["width"], ymax=marks["height"])
+        shortest = 1200 if "camera" in marks else 320  # px; a tray has many names to show
+        images, classes = marks.drop_duplicates("image"), self.model.predictor.classes
+        write_overlays(self.result.out / "overlays", self.tree.root, images, marks, classes, shortest=shortest)

@@ -1,0 +1,67 @@
+"""What the predictors of all tasks have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, ClassVar, TypeVar
+
+import pandas as pd
+import torch
+from torch import nn
+
+from plantbench.preprocessing.sources import Item
+
+T = TypeVar("T")
+
+
+@dataclass
+class Predictor(ABC):
+    """The caller chooses the precision, puts the network in evaluation mode and turns gradients off.
+
+    Args:
+        network: The trained network.
+        source: How image files become its input.
+        classes: The classes that the table has columns for.
+        known: The classes that the network has outputs for, in their order.
+    """
+
+    task: ClassVar[str]
+    network: nn.Module
+    source: Any
+    classes: list[str]
+    known: list[str]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def settings(self) -> dict[str, Any]:
+        """The further fields of a subclass, which are stored with the model."""
+        return {}
+
+    def for_ensemble(self, members: list[Any]) -> "Predictor":
+        """The predictor that makes the table from the averaged outputs of these."""
+        return self
+
+    @abstractmethod
+    def batches(self, items: Iterable[tuple[int, Item]]) -> Iterator[Any]:
+        """Samples, each given as its row and its pixels, in batches that suit the device."""
+
+    @abstractmethod
+    def predict_batch(self, batch: Any) -> list[Any]:
+        """An output for each sample of the batch."""
+
+    @abstractmethod
+    def average(self, outputs: list[Any]) -> Any:
+        """Several models' outputs for one sample, as one."""
+
+    @abstractmethod
+    def table(self, samples: pd.DataFrame, outputs: list[Any]) -> pd.DataFrame:
+        """The predictions table, from an output for each row of `samples`."""
+
+
+def in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

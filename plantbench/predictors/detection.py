@@ -1,0 +1,142 @@
+"""Finding the plants of a whole scene, tile by tile."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torchvision.ops import nms
+
+from plantbench.batches import SceneBatch, SceneExample, network_input
+from plantbench.metrics.detection import MAX_BOXES
+from plantbench.phenotyping.boxes import centres, iou, sides
+from plantbench.predictors.base import Predictor, in_batches
+from plantbench.preprocessing.pyramid import Pyramid
+from plantbench.preprocessing.sources import Item, Scenes
+from plantbench.preprocessing.tiles import Tile, tiles_of
+from plantbench.tables.dataset import BOX
+
+#: A batch has about this many pixels, so that the small levels of many small scenes can share a call of the network.
+PIXELS_PER_BATCH = 2**24
+_LEVEL_OVERLAP = 1.25  # A level also reports plants that are this much too large or too small for it.
+_CORE_OVERLAP = 8  # px; without it, two tiles could each place a plant on the other's side of their seam.
+_SAME_PLANT = 0.55  # IoU
+
+
+class Detections(NamedTuple):
+    boxes: np.ndarray  # (N, 4) xmin, ymin, xmax, ymax
+    scores: np.ndarray  # (N,)
+    labels: np.ndarray  # (N,) int
+
+    @classmethod
+    def merge(cls, several: list["Detections"]) -> "Detections":
+        """All of them, with only the best box of each plant."""
+        merged = cls(*(np.concatenate(column) for column in zip(*several, strict=True)))
+        return merged.select(nms(torch.from_numpy(merged.boxes), torch.from_numpy(merged.scores), _SAME_PLANT).numpy())
+
+    def select(self, rows: Any) -> "Detections":
+        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
+
+
+@dataclass
+class DetectionPredictor(Predictor):
+    """A sample's output is its `Detections`, in pixels of the original image.
+
+    Args:
+        crop: The side of the crops that the network was trained on. Without one, it sees each scene whole.
+        levels: The levels of the pyramid.
+        threshold: The score from which a detection is counted.
+    """
+
+    task = "detection"
+    source: Scenes
+    crop: int | None = None
+    levels: int = 1
+    threshold: float = 0.5
+
+    @property
+    def pyramid(self) -> Pyramid | None:
+        return Pyramid(self.crop, self.levels) if self.crop else None
+
+    def settings(self) -> dict[str, Any]:
+        return {"crop": self.crop, "levels": self.levels, "threshold": self.threshold}
+
+    def for_ensemble(self, members: list["DetectionPredictor"]) -> "DetectionPredictor":
+        return replace(self, threshold=float(np.mean([member.threshold for member in members])))
+
+    def batches(self, items: Iterable[tuple[int, Item]]) -> Iterator[SceneBatch]:
+        examples, pixels = [], 0
+        for row, scene in items:
+            examples.append(SceneExample(scene, row))
+            pixels += scene.pixels.shape[0] * scene.pixels.shape[1]
+            if pixels >= PIXELS_PER_BATCH:
+                yield SceneBatch.collate(examples)
+                examples, pixels = [], 0
+        if examples:
+            yield SceneBatch.collate(examples)
+
+    def predict_batch(self, batch: SceneBatch) -> list[Detections]:
+        tiles_by_scene = [list(tiles_of(scene.pixels, self.pyramid)) for scene in batch.scenes]
+        found_by_tile = iter(self._detect([tile.pixels for tiles in tiles_by_scene for tile in tiles]))
+        class_of_output = np.array([self.classes.index(name) for name in self.known])
+        outputs = []
+        for scene, tiles in zip(batch.scenes, tiles_by_scene, strict=True):
+            placed = [self._placed_in_scene(next(found_by_tile), tile) for tile in tiles]
+            found = Detections.merge(placed) if len(placed) > 1 else placed[0]
+            found = found.select(np.argsort(-found.scores, kind="stable")[:MAX_BOXES])
+            boxes = (found.boxes + np.tile(scene.offset, 2)) / np.tile(scene.scale, 2)
+            outputs.append(Detections(boxes, found.scores, class_of_output[found.labels]))
+        return outputs
+
+    def _detect(self, images: list[np.ndarray]) -> list[Detections]:
+        """Run the network. Images of one shape share a call, up to a size that suits the device."""
+        device = self.device
+        pixels_per_call = 2**21 if device.type == "cpu" else 2**24
+        found: dict[int, Detections] = {}
+        for shape in dict.fromkeys(image.shape for image in images):
+            same_shape = [number for number, image in enumerate(images) if image.shape == shape]
+            for numbers in in_batches(same_shape, max(1, pixels_per_call // (shape[0] * shape[1]))):
+                inputs = network_input(torch.from_numpy(np.stack([images[n] for n in numbers])), device=device)
+                for number, plants in zip(numbers, self.network(list(inputs)), strict=True):
+                    boxes, scores = (plants[name].cpu().double().numpy() for name in ("boxes", "scores"))
+                    found[number] = Detections(boxes, scores, plants["labels"].cpu().long().numpy())
+        return [found[number] for number in range(len(images))]
+
+    def _placed_in_scene(self, found: Detections, tile: Tile) -> Detections:
+        """The plants that are centred in the tile's core and whose size belongs to its level."""
+        boxes = found.boxes + np.tile(tile.corner, 2)
+        centre, longer_side = centres(boxes), sides(boxes).max(axis=1)
+        in_core = ((centre >= tile.core[:2] - _CORE_OVERLAP) & (centre < tile.core[2:] + _CORE_OVERLAP)).all(axis=1)
+        shortest, longest = self.pyramid.span(tile.level, _LEVEL_OVERLAP) if self.pyramid else (0, np.inf)
+        in_level = (longer_side >= shortest) & (longer_side <= longest)
+        return found._replace(boxes=boxes / np.tile(tile.zoom, 2)).select(in_core & in_level)
+
+    def average(self, outputs: list[Detections]) -> Detections:
+        """Each plant's box and score are means over the models. A model that missed the plant gives it 0."""
+        plants = Detections.merge(outputs)
+        scores, boxes = np.zeros_like(plants.scores), np.zeros_like(plants.boxes)
+        for found in outputs:
+            if len(found.scores):
+                overlaps = iou(plants.boxes, found.boxes)
+                nearest = found.select(overlaps.argmax(axis=1))
+                weights = nearest.scores * (overlaps.max(axis=1) > _SAME_PLANT)
+                scores += weights
+                boxes += weights[:, None] * nearest.boxes
+        return Detections(boxes / np.maximum(scores, 1e-12)[:, None], scores / len(outputs), plants.labels)
+
+    def table(self, samples: pd.DataFrame, outputs: list[Detections]) -> pd.DataFrame:
+        """An image without plants keeps one row with an empty box, to tell "none found" from "not run"."""
+        nothing = Detections(np.full((1, 4), np.nan), np.full(1, np.nan), np.full(1, -1))
+        by_image = []
+        for found, size in zip(outputs, samples[["width", "height"]].to_numpy(), strict=True):
+            boxes = found.boxes.clip(0, np.tile(size, 2)).round(2)
+            found = Detections(boxes, found.scores.round(6), found.labels).select((sides(boxes) > 0).all(axis=1))
+            by_image.append(found if len(found.scores) else nothing)
+        boxes, scores, labels = (np.concatenate(column) for column in zip(*by_image, strict=True))
+        image_of_row = np.repeat(np.arange(len(by_image)), [len(found.scores) for found in by_image])
+        table = samples[["id", "image"]].iloc[image_of_row].reset_index(drop=True)
+        table["label"] = pd.Series(self.classes, dtype="string").reindex(labels).array
+        table[BOX] = boxes
+        return table.assign(score=scores, counted=scores >= self.threshold)

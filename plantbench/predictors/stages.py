@@ -1,0 +1,52 @@
+"""Giving each frame of a pot its growth stage, with the help of the pot's other frames."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from plantbench.batches import CropBatch
+from plantbench.metrics.stages import pot_rows
+from plantbench.phenotyping.decoding import advancing_path, paper_filter
+from plantbench.predictors.classification import ClassificationPredictor
+from plantbench.preprocessing.sources import PotCrops
+
+
+class FrameOutput(NamedTuple):
+    probabilities: np.ndarray  # (stages,)
+    usable: bool
+    dark: bool
+
+
+@dataclass
+class StagePredictor(ClassificationPredictor):
+    """`decoder` is `path` (the likeliest that never goes back), `paper` (its filter) or `raw`."""
+
+    task = "stages"
+    source: PotCrops
+    decoder: str = "path"
+
+    def settings(self) -> dict[str, Any]:
+        return {"decoder": self.decoder}
+
+    def predict_batch(self, batch: CropBatch) -> list[FrameOutput]:
+        return list(map(FrameOutput, self.probabilities(batch), batch.usable, batch.dark))
+
+    def average(self, outputs: list[FrameOutput]) -> FrameOutput:
+        return outputs[0]._replace(probabilities=np.mean([output.probabilities for output in outputs], axis=0))
+
+    def table(self, samples: pd.DataFrame, outputs: list[FrameOutput]) -> pd.DataFrame:
+        table = samples[["id", "pot", "time"]].reset_index(drop=True)
+        columns = self.probability_table([output.probabilities for output in outputs])
+        probabilities, times = columns.to_numpy(), table["time"].to_numpy()
+        usable = np.array([output.usable for output in outputs])
+
+        raw = probabilities.argmax(axis=1)
+        decoded = {"raw": raw, "paper": raw.copy(), "path": raw.copy()}
+        for rows in pot_rows(table):
+            decoded["paper"][rows] = paper_filter(raw[rows])
+            decoded["path"][rows] = advancing_path(probabilities[rows], times[rows], usable[rows])
+        names = np.array(self.classes)
+        table = table.assign(raw=names[raw], smoothed=names[decoded["paper"]], predicted=names[decoded[self.decoder]])
+        return table.join(columns).assign(dark=np.array([output.dark for output in outputs]))
