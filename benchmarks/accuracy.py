@@ -54,6 +54,29 @@ def frozen(bench: Bench) -> Iterator[Line]:
     yield Line("seedlings, ten frozen folds", f"{100 * accuracy['mean']:.1f} ± {100 * accuracy['std']:.1f} in {took}")
 
 
+def fine_tuning(bench: Bench) -> Iterator[Line]:
+    """Ten images of each of four new species, starting from a run on the other eight, and from ImageNet."""
+    seedlings = bench.data / "seedlings"
+    species = sorted(path.name for path in (seedlings / "train").iterdir())
+    new = species[::3]
+    for name, kept, count in (("eight", [each for each in species if each not in new], None), ("four", new, 10)):
+        for folder in (Path(split, each) for split in ("train", "valid") for each in kept):
+            images = sorted((seedlings / folder).iterdir())[: count if folder.parts[0] == "train" else None]
+            bench.copies(f"{name}-species/{folder}", images, len(images))
+    first = bench.run(
+        "eight", "experiment=species", f"data.root={bench.work / 'eight-species'}", "cv=given", "trainer.max_steps=400"
+    )
+    four = ["experiment=species", f"data.root={bench.work / 'four-species'}", "cv=given", "cv.val_fraction=0"]
+    tuned, plain = (
+        _means(
+            [bench.run(f"four-{name}-{seed}", *four, *start, f"seed={seed}") for seed in range(bench.seeds)], "accuracy"
+        )
+        for name, start in (("init", [f"init={first.path}"]), ("imagenet", []))
+    )
+    work = f"ten images each of {', '.join(new)} (ratio of errors)"
+    yield Line(work, percent(tuned), f"{percent(plain)} without init", (1 - mean(plain)) / (1 - mean(tuned)))
+
+
 def trained_yolo(bench: Bench, seed: int) -> tuple[Path, float]:
     """Its folder and its AP."""
     folder = bench.work / f"yolo-{seed}"

@@ -107,7 +107,7 @@ class Bench:
 
     def copies(self, name: str, images: list[Path], count: int) -> Path:
         """A folder of `count` links to `images`."""
-        (folder := self.work / name).mkdir(exist_ok=True)
+        (folder := self.work / name).mkdir(parents=True, exist_ok=True)
         for number in range(len(list(folder.iterdir())), count):
             (folder / f"{number:05d}.jpg").symlink_to(images[number % len(images)].resolve())
         return folder

@@ -32,6 +32,7 @@ def _calls(bench: Bench, times: int, out: Path) -> Iterator[Call]:
         yield f"`prepare`, {task}", "prepare", data, {}
         yield f"`run` of 40 steps, {task}", "run", [*data, *short, f"out={out / task}"], {}
         yield f"`predict`, {task}", "predict", [out / task, root], {"out": out / f"{task}-predicted"}
+        yield f"`evaluate`, {task}", "evaluate", [out / task, root], {}
     stages = out / "stages-predicted/predictions.csv"
     yield "`kinetics`", "kinetics", [stages], {"samples": lapse / "samples.xlsx", "out": out / "kinetics"}
     yield "`export`", "export", [out / "detection"], {"out": out / "detection.onnx"}

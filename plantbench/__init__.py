@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from plantbench.challenge.ranking import compare, leaderboard
     from plantbench.challenge.submission import score, submit
+    from plantbench.commands.ablation import table
     from plantbench.commands.emergence import kinetics
     from plantbench.commands.inspection import inspect
     from plantbench.commands.plant_ids import track
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from plantbench.experiment.commands import freeze, prepare, resume, run
     from plantbench.experiment.demonstration import demo
     from plantbench.formats import read_dataset
+    from plantbench.inference.evaluation import evaluate
+    from plantbench.inference.model import load
     from plantbench.inference.onnx_export import export
     from plantbench.inference.prediction import predict
     from plantbench.reports.run_page import report
@@ -28,6 +31,7 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 # Imported when first used: torch alone takes seconds, and most commands never need it.
 _MODULES = {
+    "commands.ablation": ["table"],
     "commands.emergence": ["kinetics"],
     "commands.inspection": ["inspect"],
     "commands.plant_ids": ["track"],
@@ -37,6 +41,8 @@ _MODULES = {
     "errors": ["InputError", "PlantbenchError"],
     "experiment.commands": ["freeze", "prepare", "resume", "run"],
     "experiment.demonstration": ["demo"],
+    "inference.evaluation": ["evaluate"],
+    "inference.model": ["load"],
     "inference.onnx_export": ["export"],
     "inference.prediction": ["predict"],
     "formats": ["read_dataset"],

@@ -71,6 +71,14 @@ def digest(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True, default=str).encode())
 
 
+def file_hash(path: Path) -> str:
+    hashed = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(2**24):
+            hashed.update(block)
+    return hashed.hexdigest()
+
+
 def cores() -> int:
     """The cores that this process may use, which under Slurm are fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

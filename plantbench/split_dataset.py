@@ -38,6 +38,7 @@ class SplitDataset:
         cv: Scheme,
         cache: Cache,
         train_species: list[str] | None = None,
+        train_fraction: float = 1.0,
     ) -> "SplitDataset":
         benchmark = _benchmark(spec, cv)
         if benchmark and benchmark.is_blind:
@@ -47,9 +48,10 @@ class SplitDataset:
             dataset = read_dataset(root, sampling, cache.path)
             folder, format, simulated = dataset.root, dataset.format, dataset.simulated
             truth = spec.truth(dataset, sampling, cache.path)
+            spec.check_trainable(truth, folder)
             if benchmark:
                 truth = benchmark.adopt(truth)
-        folds = make_folds(truth, cv, train_species, benchmark.folds if benchmark else None)
+        folds = make_folds(truth, cv, train_species, benchmark.folds if benchmark else None, train_fraction)
         groups = truth.samples["group"].nunique()
         if cv.scheme == "kfold" and cv.folds is None and groups < DEFAULT_FOLDS:
             truth.notes.append(f"There are only {groups} groups, so there are {groups} folds, not {DEFAULT_FOLDS}.")

@@ -1,18 +1,12 @@
 """Building the object that a `_target_` in the settings names."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from plantbench.errors import InputError
-
-
-def import_from_working_folder() -> None:
-    """Let a user's module be found in the working folder, as it would be by `python script.py`."""
-    if "" not in sys.path:
-        sys.path.append("")
+from plantbench.imports import import_from_working_folder
 
 
 def names_argument(function: Callable[..., Any], name: str) -> bool:
@@ -50,10 +44,10 @@ class Target:
         self.function = partial(self.function.func, *self.function.args, **named | self.function.keywords)
         return self
 
-    def check(self) -> None:
+    def check(self, *arguments: Any) -> None:
         """Refuse missing and unknown arguments, without building anything."""
         try:
-            inspect.signature(self.function.func).bind(*self.function.args, **self.function.keywords)
+            inspect.signature(self.function.func).bind(*self.function.args, *arguments, **self.function.keywords)
         except TypeError as error:
             raise self._refusal(error) from error
 

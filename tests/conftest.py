@@ -58,3 +58,19 @@ def runs(recipes, tmp_path_factory):
 @pytest.fixture(params=["species", "detection", "stages"])
 def task(request):
     return request.param
+
+
+@pytest.fixture
+def stop_at(monkeypatch):
+    """Send this process a signal at the end of one step."""
+
+    def arrange(step, number):
+        sent = []
+
+        def signal_once(self, trainer, *arguments):
+            if trainer.global_step == step and not sent:
+                sent.append(os.kill(os.getpid(), number))
+
+        monkeypatch.setattr("plantbench.callbacks.TimeLeft.on_train_batch_end", signal_once)
+
+    return arrange

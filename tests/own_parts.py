@@ -81,6 +81,11 @@ class RecordsLabels(Callback):
             print(batch.labels.tolist(), file=file)
 
 
+class LogsAnImage(Callback):
+    def on_train_end(self, trainer, task):
+        trainer.logger.log_image("mine", [np.zeros((8, 8, 3), np.uint8)])
+
+
 class JsonLines(Logger):
     name, version = "lines", 0
 

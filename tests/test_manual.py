@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 import plantbench
 from plantbench.cli import app
-from tests.tools import COMMAND, REAL, REPOSITORY, class_folders, command, picture, write
+from tests.tools import COMMAND, REAL, REPOSITORY, class_folders, command, picture, without, write
 
 SMALL = ["model.name=test_resnet", "model.pretrained=false"]
 SHORTER = {
@@ -43,20 +44,42 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
 
 
+def shortened(arguments):
+    """With small networks that need no download, and only a few steps."""
+    typed = dict(word.partition("=")[::2] for word in arguments)
+    shorter = SHORTER.get(typed.get("experiment"), SHORTER["species"])
+    if "init" in typed or "model._target_" in typed:
+        shorter = [word for word in shorter if not word.startswith("model.")]
+    if "retina" in typed.get("model._target_", ""):
+        shorter = [*shorter, "model.weights=null"]
+    if "," in typed.get("model.name", ""):
+        arguments = [word.replace(typed["model.name"], "test_resnet,test_efficientnet") for word in arguments]
+        shorter = without(shorter, "model.name")
+    return [*arguments, "threads=1", *shorter]
+
+
 def follow(page):
     lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("plantbench ")]
     assert lines
     said = ""
     for line in lines:
-        arguments = shlex.split(line, comments=True)[1:]
+        line = re.sub(r"\$\(plantbench (.*?)\)", lambda inner: command(*inner[1].split()).out.strip(), line)
+        arguments = shlex.split(line.replace("=resnet18.a1_in1k ", "=test_resnet "), comments=True)[1:]
         if arguments[0] in ("run", "prepare"):
-            shorter = SHORTER[re.search(r"experiment=(\S+)", line)[1]]
-            arguments += ["threads=1", *(word for word in shorter if "_target_" not in line or "model." not in word)]
+            arguments = shortened(arguments)
         if "wandb" in line or "joblib" in line:  # these leave processes behind
             said += subprocess.check_output([*COMMAND, *arguments], text=True)
         else:
             said += command(*arguments).out
     return said
+
+
+def execute(example, **smaller):
+    """Run a Python block of the manual with some of its text replaced, and return its variables."""
+    for old, new in {"max_epochs=20": "max_epochs=1", **smaller}.items():
+        example = example.replace(old, new)
+    exec(example, variables := {})
+    return variables
 
 
 @pytest.fixture
@@ -80,6 +103,45 @@ def test_every_page_with_commands_is_followed_and_every_command_is_documented():
 
 def test_the_readme(seedlings):
     assert "accuracy (%)" in follow("README.md")
+    (example,) = blocks("README.md", "python")
+    assert execute(example, resnet18="test_resnet")["trainer"].callback_metrics["test/accuracy"] >= 0.5
+
+
+def test_the_extending_page(seedlings, trays):
+    Path("photos").symlink_to(trays)
+    for name in [f"{species}_plot{plot}_1.jpg" for species in ("maize", "soy") for plot in range(10)]:
+        picture(Path("loose") / name)
+    own_trainer, *files = blocks("docs/extending.md", "python")
+    for text in files:
+        write(Path(text.split()[1]), text)
+    write(Path("my_conf/experiment/focal.yaml"), blocks("docs/extending.md", "yaml")[0])
+    said = follow("docs/extending.md")
+    runs = [plantbench.Run(path) for path in Path("runs").iterdir()]
+    assert len(runs) == 9 and all(run.scores["complete"] for run in runs)
+    assert "own/kappa" in said
+    assert sum("train/gradient_norm" in run.fold(0).history for run in runs) == 1
+    assert len(list(Path("runs").glob("*/fold-0/log.jsonl"))) == 1
+
+    smaller = {'"convnext_atto.d2_in1k"': '"test_resnet", False', 'cv="holdout"': "plant_px=4"}
+    assert len(execute(own_trainer, **smaller)["task"].predictions) > 0
+
+
+def test_the_guide_from_a_sweep_to_a_table_a_tuned_model_and_its_evaluation(seedlings):
+    class_folders(Path("greenhouse"), ["Charlock", "Maize", "Cleavers"])
+    class_folders(Path("field"), ["Charlock", "Maize"], each=3)
+    said = follow("docs/ablations.md")
+    latex = said[said.index(r"\begin{tabular}") : said.index(r"\end{tabular}")]
+    assert re.findall(r"^(test\\_\w+) & ([\d.]+) & 3 & .*\\pm", latex, re.MULTILINE) == [
+        (model, rate) for model in (r"test\_efficientnet", r"test\_resnet") for rate in ("0.0004", "0.0008")
+    ]
+    tuned = plantbench.Run("runs/tuned")
+    assert Path(tuned.record["starting_models"]["0"]).parents[1] == plantbench.table("runs/sweep").best.resolve()
+    assert "tuned on field" in said
+    assert Image.open("learning-curve.png").width > 1000
+
+    picture(Path("plant.png"))
+    (example,) = blocks("docs/ablations.md", "python")
+    assert len(execute(example)["table"].filter(like="p_").round(5).drop_duplicates()) == 1
 
 
 def test_the_weed_scientists_story(trays):
@@ -119,7 +181,7 @@ def test_the_papers_page(trays, timelapse):
 
 
 def test_the_models_page_and_its_onnx_example(seedlings):
-    own_model, example = blocks("docs/models.md", "python")
+    own_model, example, _ = blocks("docs/models.md", "python")
     write(Path("mine.py"), own_model)
     follow("docs/models.md")
     picture(Path("plant.jpg"), color=(20, 170, 20))
@@ -161,6 +223,6 @@ def test_the_manuals_own_csv_examples_are_accepted():
 def test_a_notebook_runs_on_the_public_api(notebook):
     cells = json.loads((REPOSITORY / "notebooks" / notebook).read_text())["cells"]
     code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-    assert set(re.findall(r"plantbench\.(\w+)", code)) <= set(dir(plantbench))
+    assert set(re.findall(r"plantbench\.(\w+)", code)) <= {*dir(plantbench), "datamodules", "tasks", "models"}
     exec(code, {})
-    assert list(Path("runs/notebooks").rglob("*.html"))
+    assert list(Path("runs/notebooks").rglob("*.ckpt" if "trainer" in notebook else "*.html"))

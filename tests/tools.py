@@ -3,6 +3,8 @@
 import contextlib
 import io
 import json
+import os
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +45,14 @@ def command(*arguments, status=0):
         main([str(argument) for argument in arguments])
     assert (left.value.code or 0) == status, out.getvalue() + err.getvalue()
     return Said(status, out.getvalue(), err.getvalue())
+
+
+def in_a_process(*arguments, **environment):
+    done = subprocess.run(
+        [*COMMAND, *arguments], capture_output=True, text=True, env=os.environ | environment, timeout=400
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def without(overrides, *keys):

@@ -12,7 +12,7 @@ from plantbench.errors import InputError
 from plantbench.files import write_text
 from plantbench.phenotyping.holm import holm
 from plantbench.reports.pages import Chapter, Section, write_page
-from plantbench.reports.text import SIMULATED, TextTable, as_range, folds_done, with_unit
+from plantbench.reports.text import SIMULATED, TextTable, as_p_value, as_range, folds_done, with_unit
 from plantbench.runs.folder import Run
 from plantbench.scoring import is_fraction, shown
 from plantbench.scoring.comparison import COVERS, Resampled
@@ -60,14 +60,13 @@ def comparison_table(comparison: dict[str, Any]) -> TextTable:
     metric, (baseline, *others) = comparison["metric"], comparison["runs"]
     rows = [[baseline["run"], shown(metric, baseline["mean"]), "–", "–", "–"]]
     for row in others:
-        p = f"{row['p_holm']:.3f}" if row["p_holm"] >= 0.001 else "<0.001"
         rows.append(
             [
                 row["run"],
                 shown(metric, row["mean"]),
                 shown(metric, row["difference"], "+"),
                 as_range(metric, row["ci95"], "+"),
-                p,
+                as_p_value(row["p_holm"]),
             ]
         )
     title = f"Against {baseline['run']}, on {comparison['groups']:,} test groups"

@@ -1,6 +1,8 @@
 """Commands that report, compare and rank."""
 
+import sys
 from enum import StrEnum
+from json import loads
 from pathlib import Path
 from typing import Annotated
 
@@ -45,6 +47,37 @@ def compare(runs: list[Path], metric: Metric = None, format: Format = Format.ter
     if format == Format.terminal:
         return table.print()
     print(table.latex() if format == Format.latex else table.markdown(), end="")
+
+
+class TableFormat(StrEnum):
+    text = "text"
+    markdown = "markdown"
+    latex = "latex"
+    csv = "csv"
+
+
+@app.command(rich_help_panel=PANEL)
+def table(
+    runs: Annotated[list[Path], typer.Argument(help="Runs, or the folders of sweeps.")],
+    metric: Annotated[list[str] | None, typer.Option(help="Repeat it for each column. The first is compared.")] = None,
+    baseline: Annotated[str | None, typer.Option(help="A row, like 'model=timm optim.lr=1e-3', or a run.")] = None,
+    format: TableFormat = TableFormat.text,
+    plot: Annotated[Path | None, typer.Option(help="A .png, .svg or .pdf of score by data.train_fraction.")] = None,
+    best: Annotated[bool, typer.Option("--best", help="Print only the run that is best on validation.")] = False,
+    json: Json = False,
+) -> None:
+    """A row for each setting of a sweep, with mean ± sd over seeds and the difference from a baseline."""
+    results = plantbench.table(runs, metric, baseline, plot)
+    if best:
+        print(results.best)
+    elif json:
+        print_json({"rows": loads(results.rows.to_json(orient="records", double_precision=15)), "notes": results.notes})
+    elif format == TableFormat.text:
+        results.text_table().print()
+    else:
+        print(getattr(results, format)(), end="")
+        if format == TableFormat.csv:
+            print(*results.notes, sep="\n", file=sys.stderr)
 
 
 @app.command(context_settings=OVERRIDES, rich_help_panel=PANEL)

@@ -1,5 +1,6 @@
 """Commands that train, or use what was trained."""
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from plantbench.runs.folder import Run
 
 PANEL = "Train and predict"
+Folds = Annotated[str, typer.Option(help="One fold's model, or the mean of several: 0,1,2 or all.")]
 
 
 def _print_scores(run: "Run", more: list[str]) -> None:
@@ -43,7 +45,10 @@ def _print_sweep(outcomes: list["Outcome"]) -> None:
                 f"{with_unit(headline)} {with_spread(headline, test)}" if test else "–",
             ]
         )
-        notes += [f"{job} failed: {outcome.error}"] * bool(outcome.error) + [SIMULATED] * scores.get("simulated", False)
+        if outcome.error:
+            notes.append(f"{job} failed: {outcome.error}")
+        if scores.get("simulated"):
+            notes.append(SIMULATED)
     header = ["Job", "Run", "State", "Validation (job)", "Test (run)"]
     TextTable(f"Sweep of {len(outcomes)} jobs", header, rows, list(dict.fromkeys(notes)), names=3).print()
 
@@ -78,7 +83,7 @@ def run(context: typer.Context, json: Json = False) -> None:
         _print_sweep(outcomes)
     elif (only := outcomes[0]).run and only.metric:
         validation = f"Validation {with_unit(only.metric)}: {shown(only.metric, only.objective)}"
-        _print_scores(plantbench.Run(only.run), [validation] * (only.objective is not None))
+        _print_scores(plantbench.Run(only.run), [] if only.objective is None else [validation])
     raise typer.Exit(max(outcome.status for outcome in outcomes))
 
 
@@ -103,7 +108,7 @@ def predict(
     run: Path,
     path: Annotated[Path, typer.Argument(help="An image, a folder of them, or a time-lapse.")],
     out: Annotated[Path, typer.Option(help="The folder for tables and overlays.")],
-    fold: Annotated[str, typer.Option(help="One fold's model, or the mean of several: 0,1,2 or all.")] = "0",
+    fold: Folds = "0",
     overlays: bool = True,
     species: Annotated[Path | None, typer.Option(help="A species run, to name each detected plant.")] = None,
     area: Annotated[float | None, typer.Option(help="Square metres in one image, or in its region.")] = None,
@@ -126,18 +131,42 @@ def predict(
         )
     else:
         unit = SPECS[plantbench.Run(run).task].counted_unit
-        rows = [
-            [name, f"{count:,}", *([f"{count / result.images / area:,.2f}"] if area else [])]
-            for name, count in sorted(result.counts.items())
-        ]
-        header = ["", unit, *["Mean per m²"] * bool(area)]
-        TextTable(
-            f"{result.images:,} images", header, rows, [SIMULATED] * result.simulated + [f"Tables are in {out}"]
-        ).print()
+        header, rows = ["", unit], [[name, f"{count:,}"] for name, count in sorted(result.counts.items())]
+        if area:
+            header.append("Mean per m²")
+            for row in rows:
+                row.append(f"{result.counts[row[0]] / result.images / area:,.2f}")
+        notes = [SIMULATED] if result.simulated else []
+        TextTable(f"{result.images:,} images", header, rows, [*notes, f"Tables are in {out}"]).print()
     if unreadable:
         raise plantbench.InputError(
             "\n".join([f"{len(unreadable):,} left out, as {out / 'unreadable.csv'} lists:", *unreadable[:20]])
         )
+
+
+@app.command(rich_help_panel=PANEL)
+def evaluate(
+    run: Path,
+    path: Annotated[Path, typer.Argument(help="A labelled dataset, in any format that run reads.")],
+    fold: Folds = "0",
+    format: Annotated[str | None, typer.Option(help="Recognised from the layout unless given.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="A time-lapse's labels, if they are not in its folder.")] = None,
+    pots: Pots = None,
+    time_format: TimeFormat = None,
+    skip_faulty: Annotated[bool, typer.Option("--skip-faulty", help="Leave out whatever has an error.")] = False,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Score a trained run on other labelled data."""
+    from plantbench.reports.text import scores_table
+
+    scores = plantbench.evaluate(run, path, fold, format, labels, pots, time_format, skip_faulty, device)
+    if json:
+        print(*scores["notes"], sep="\n", file=sys.stderr)
+        return print_json(scores)
+    table = scores_table(f"{run.resolve().name} on {path}", scores, scores["notes"])
+    table.header, table.rows = ["", "Score"], [row[:2] for row in table.rows]  # One pass has no spread over folds.
+    table.print()
 
 
 @app.command(rich_help_panel=PANEL)

@@ -38,6 +38,7 @@ class PlantDataModule(LightningDataModule, ABC):
         augment: albumentations transforms for the training split. The default is quarter turns and flips.
         cv: How to split: `kfold`, `holdout`, `leave_one_out`, `given` or `all`, or a `plantbench.Scheme`.
         train_species: Train and validate on these species only, and test on all.
+        train_fraction: Train on this fraction of the training groups. Validation and test stay the same.
         seed: The seed of the order of examples and of their augmentation. It does not change the splits.
         workers: The number of loader processes. By default it follows the hardware.
         cache_dir: The folder for decoded pixels. The default is `PLANTBENCH_CACHE`, or else the user's cache folder.
@@ -57,6 +58,7 @@ class PlantDataModule(LightningDataModule, ABC):
         augment: Sequence[Any] | None = None,
         cv: Scheme | str = "kfold",
         train_species: str | list[str] | None = None,
+        train_fraction: float = 1.0,
         seed: int = 0,
         workers: int | None = None,
         cache_dir: Path | str | None = None,
@@ -68,7 +70,8 @@ class PlantDataModule(LightningDataModule, ABC):
         if dataset is None:
             scheme = Scheme.named(cv) if isinstance(cv, str) else cv
             cache = Cache(str(cache_dir) if cache_dir else None)
-            dataset = SplitDataset.read(self.spec, root, sampling, scheme, cache, species_list(train_species))
+            species = species_list(train_species)
+            dataset = SplitDataset.read(self.spec, root, sampling, scheme, cache, species, train_fraction)
         dataset.check_fold(fold)
         self.dataset, self.fold, self.size, self.batch_size, self.workers = dataset, fold, size, batch_size, workers
         self.augment = [A.D4()] if augment is None else list(augment)
@@ -129,6 +132,10 @@ class PlantDataModule(LightningDataModule, ABC):
     def train_dataset(self) -> Examples:
         """The augmented examples of the training split."""
 
+    def sampling_weights(self) -> np.ndarray | None:
+        """How likely each training example is to be drawn. With None, an epoch shows each example once."""
+        return None
+
     @abstractmethod
     def evaluation_dataset(self, split: str) -> Examples:
         """The samples of `train`, `val` or `test`, as they are predicted."""
@@ -142,7 +149,7 @@ class PlantDataModule(LightningDataModule, ABC):
         rank, ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         self.check_devices(ranks)
         start = self._resume_at or (self.trainer.current_epoch if self.trainer else 0, 0)
-        sampler = StepSampler(examples, self.batch_size, self.seed, rank, ranks, start)
+        sampler = StepSampler(examples, self.batch_size, self.seed, rank, ranks, start, self.sampling_weights())
         self.loss_weight = sampler.loss_weight
         if self.trainer and self.trainer.overfit_batches:  # type: ignore[attr-defined]
             # Lightning would turn shuffling off, and the first batches would then hold a single class.

@@ -14,6 +14,8 @@ class ClassificationDataModule(PlantDataModule):
 
     #: Whether frames that do not show the plant are left out of the training loss.
     skip_dark = False
+    #: Whether all classes are drawn equally often.
+    balance_classes = False
 
     @property
     def input_size(self) -> int:
@@ -26,6 +28,14 @@ class ClassificationDataModule(PlantDataModule):
     def labels(self, split: str) -> np.ndarray:
         """Each sample's position in `known_classes`, or `UNLABELLED` if its class is not among them."""
         return class_codes(self.splits[split].table["label"], self.known_classes).astype(np.int64)
+
+    def balanced_class_weights(self) -> np.ndarray:
+        """For each of `known_classes`, the weight that makes all classes of the training split count the same."""
+        counts = np.bincount(self.labels("train"), minlength=self.num_classes)
+        return counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+
+    def sampling_weights(self) -> np.ndarray | None:
+        return self.balanced_class_weights()[self.labels("train")] if self.balance_classes else None
 
     def train_dataset(self) -> Examples:
         rows = self.dataset.rows_of(self.splits["train"])

@@ -9,11 +9,12 @@ from torch.utils.data import DistributedSampler
 
 
 class ExampleKey(NamedTuple):
-    """What a training dataset is indexed with. The example's augmentation follows from these three numbers."""
+    """What a training dataset is indexed with. The example's augmentation follows from these numbers."""
 
     seed: int
     epoch: int
     row: int
+    draw: int = 0  # Tells the draws apart where a row can come up twice in an epoch.
 
 
 class StepSampler(DistributedSampler[Any]):
@@ -28,10 +29,18 @@ class StepSampler(DistributedSampler[Any]):
         rank: This device's number.
         ranks: The number of devices.
         start: The epoch, and the batch within it, at which training begins or resumes.
+        weights: If given, examples are drawn with replacement, in proportion to these.
     """
 
     def __init__(
-        self, examples: Any, batch_size: int, seed: int, rank: int = 0, ranks: int = 1, start: tuple[int, int] = (0, 0)
+        self,
+        examples: Any,
+        batch_size: int,
+        seed: int,
+        rank: int = 0,
+        ranks: int = 1,
+        start: tuple[int, int] = (0, 0),
+        weights: np.ndarray | None = None,
     ) -> None:
         super().__init__(examples, num_replicas=ranks, rank=rank, seed=seed)
         self.num_examples = len(examples)
@@ -40,6 +49,7 @@ class StepSampler(DistributedSampler[Any]):
         self.own_batch_size = len(range(rank, self.batch_size, ranks))
         self.start_epoch, self.start_batch = start
         self.epoch = self.start_epoch
+        self.weights = weights
 
     @property
     def loss_weight(self) -> float:
@@ -50,9 +60,13 @@ class StepSampler(DistributedSampler[Any]):
         return self.num_batches * self.own_batch_size
 
     def __iter__(self) -> Iterator[ExampleKey]:
-        order = np.random.default_rng([self.seed, self.epoch]).permutation(self.num_examples)
-        batches = np.resize(order, (self.num_batches, self.batch_size))
-        if self.epoch == self.start_epoch:
-            batches = batches[self.start_batch :]
-        for row in batches[:, self.rank :: self.num_replicas].ravel().tolist():
-            yield ExampleKey(self.seed, self.epoch, row)
+        generator, shape = np.random.default_rng([self.seed, self.epoch]), (self.num_batches, self.batch_size)
+        if self.weights is None:
+            rows, draws = np.resize(generator.permutation(self.num_examples), shape), np.zeros(shape, int)
+        else:
+            rows = generator.choice(self.num_examples, shape, p=self.weights / self.weights.sum())
+            draws = np.arange(rows.size).reshape(shape)
+        first_batch = self.start_batch if self.epoch == self.start_epoch else 0
+        own = np.s_[first_batch:, self.rank :: self.num_replicas]
+        for row, draw in zip(rows[own].ravel().tolist(), draws[own].ravel().tolist(), strict=True):
+            yield ExampleKey(self.seed, self.epoch, row, draw)

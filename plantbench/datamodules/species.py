@@ -27,15 +27,24 @@ class SpeciesDataModule(ClassificationDataModule):
         fold: Which fold's training, validation and test splits are served.
         size: The side of an image in pixels. With None it follows the samples, from 64 to 128.
         batch_size: The examples in a training batch, over all devices.
+        balance_classes: Whether training examples are drawn so that all classes are equally frequent.
         **settings: Those of `PlantDataModule`, such as `cv`, `augment`, `group` or `seed`.
     """
 
     spec = SPECS["species"]
 
     def __init__(
-        self, root: Path | str, fold: int = 0, size: int | None = 160, batch_size: int = 64, **settings: Any
+        self,
+        root: Path | str,
+        fold: int = 0,
+        size: int | None = 160,
+        batch_size: int = 64,
+        *,
+        balance_classes: bool = False,
+        **settings: Any,
     ) -> None:
         super().__init__(root, fold, size, batch_size, **settings)
+        self.balance_classes = balance_classes
 
     @cached_property
     def source(self) -> CutOuts:
@@ -57,8 +66,10 @@ class SpeciesDataModule(ClassificationDataModule):
         return cached_features(self.pixels, self.source, network.frozen, hardware, self.dataset.cache.path)
 
     def _feature_examples(self, split: str) -> FeatureExamples | None:
-        network = getattr(self.trainer.lightning_module, "network", None) if self.trainer else None
-        features = self._features(network, self.hardware)
+        task = self.trainer.lightning_module if self.trainer else None
+        if getattr(task, "mixes_images", False):
+            return None
+        features = self._features(getattr(task, "network", None), self.hardware)
         if features is None:
             return None
         return FeatureExamples(features[self.dataset.rows_of(self.splits[split])], self.labels(split))

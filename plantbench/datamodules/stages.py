@@ -25,6 +25,7 @@ class StageDataModule(ClassificationDataModule):
         depth: Whether depth is used, where there is any.
         depth_as: `height` above the soil in units of 20 mm, or `raw` depth over 65,535.
         skip_dark: Whether dark frames are left out of the training loss, unless height shows the plant in them.
+        balance_classes: Whether training examples are drawn so that all classes are equally frequent.
         **settings: Those of `PlantDataModule`, such as `cv`, `augment`, `stages` or `labels`.
     """
 
@@ -40,13 +41,14 @@ class StageDataModule(ClassificationDataModule):
         depth: bool = True,
         depth_as: str = "height",
         skip_dark: bool = True,
+        balance_classes: bool = False,
         **settings: Any,
     ) -> None:
         if depth_as not in ("height", "raw"):
             raise InputError(f"data.depth_as={depth_as} is not one of height, raw.")
         super().__init__(root, fold, size, batch_size, depth=depth, **settings)
         self.depth_as = depth_as if depth and "depth" in self.dataset.truth.table else None
-        self.skip_dark = skip_dark
+        self.skip_dark, self.balance_classes = skip_dark, balance_classes
 
     @cached_property
     def known_classes(self) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 from plantbench.errors import InputError, listed
 from plantbench.experiment.requests import Requests
 from plantbench.experiment.settings import Settings
+from plantbench.scoring import OWN
 from plantbench.specs import SPECS
 from plantbench.split_dataset import SplitDataset
 
@@ -22,13 +23,13 @@ _CHOICES: dict[str, list[Any]] = {
 }
 _ABOVE_ZERO = [
     *("minutes", "threads", "data.size", "data.batch_size", "data.plant_px", "cache.max_gb"),
-    *("optim.lr", "optim.patience", "optim.factor", "optim.every_epochs", "optim.total_steps"),
+    *("optim.lr", "optim.patience", "optim.factor", "optim.every_epochs", "optim.total_steps", "data.train_fraction"),
 ]
 _ZERO_OR_MORE = [
-    *("seed", "checkpoint_minutes", "data.workers"),
+    *("seed", "checkpoint_minutes", "data.workers", "data.mixup", "data.cutmix", "logger.images"),
     *("optim.backbone_lr_share", "optim.weight_decay", "optim.clip", "optim.warmup_steps", "optim.early_stop"),
 ]
-_FRACTIONS = ["loss.smoothing", "optim.hold"]
+_FRACTIONS = ["loss.smoothing", "optim.hold", "optim.ema", "data.train_fraction"]
 
 # For the keys that depend on a choice: the choice, and those of its values under which the key has an effect.
 _USED_WITH = {
@@ -47,6 +48,8 @@ _USED_WITH = {
     "logger.entity": ("logger.name", ["wandb"]),
     "logger.mode": ("logger.name", ["wandb"]),
     "logger.tags": ("logger.name", ["wandb"]),
+    "logger.images": ("logger.name", ["wandb"]),
+    "logger.model": ("logger.name", ["wandb"]),
 }
 _SCHEDULE_KEYS = ["schedule", "patience", "factor", "every_epochs", "warmup_steps", "hold"]
 
@@ -115,9 +118,11 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "data.plant_px", "with data.sides, which sets the scale"
     if not settings.data.depth:
         yield "data.depth_as", "with data.depth=false"
+    if settings.init and isinstance(settings.model.get("pretrained"), str):
+        yield "model.pretrained", "with init, which gives all the weights"
     if "gradient_clip_val" in settings.trainer:
         yield "optim.clip", "beside trainer.gradient_clip_val"
-    if settings.model.get("pretrained") is False:
+    if settings.model.get("pretrained") is False and not settings.init:
         for key in ("freeze_stride", "freeze_depthwise"):
             if settings.model.get(key):
                 yield f"model.{key}", "with model.pretrained=false, since random layers are never frozen"
@@ -131,6 +136,7 @@ def check_against_data(settings: Settings, dataset: SplitDataset, requests: Requ
     if settings.cv.only is not None:
         dataset.check_fold(settings.cv.only)
     metrics = [*settings.spec.metrics, *settings.spec.detailed_metrics(dataset.truth)]
+    metrics += [f"{OWN}{name}" for name in settings.metrics]
     if settings.objective_metric not in metrics:
         raise InputError(f"objective={settings.objective} must be a validation metric: one of {listed(metrics, 60)}.")
     if has_validation(settings, dataset):

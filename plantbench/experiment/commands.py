@@ -75,8 +75,8 @@ def prepare(*overrides: str, config_dir: Path | str | None = None) -> list[Path]
         The cache's files of pixels.
     """
     from plantbench.experiment.components import build_datamodule
+    from plantbench.experiment.folds import initial_network
     from plantbench.hardware import Hardware
-    from plantbench.inference.storage import build_network
 
     settings = Command.compose(overrides, config_dir).settings
     dataset = settings.read_dataset()
@@ -85,7 +85,7 @@ def prepare(*overrides: str, config_dir: Path | str | None = None) -> list[Path]
     for fold in range(dataset.num_folds):
         data = build_datamodule(settings, dataset, fold)
         if data.source not in files:  # Folds nearly always share their preprocessing.
-            files[data.source] = data.fill_cache(build_network(settings.model, data.num_classes, data.source), hardware)
+            files[data.source] = data.fill_cache(initial_network(settings, data), hardware)
     return sorted(files.values())
 
 

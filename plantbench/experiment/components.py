@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from numpy.typing import ArrayLike
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from plantbench.datamodules import DATAMODULES, PlantDataModule
-from plantbench.errors import InputError
+from plantbench.datamodules.classification import ClassificationDataModule
+from plantbench.errors import InputError, listed
 from plantbench.experiment.length import Length
 from plantbench.experiment.settings import OptimSettings, Settings
 from plantbench.hardware import Hardware
@@ -41,26 +43,53 @@ def build_datamodule(settings: Settings, dataset: SplitDataset, fold: int) -> Pl
     return target(root, **arguments)
 
 
-def build_task(settings: Settings, network: nn.Module, num_classes: int, **optimization: Any) -> PlantTask:
-    """`optimization` is what `optimization_arguments` gives. A task that is only tested needs none."""
-    kind = TASKS[settings.task]
-    arguments = {}
-    if names_argument(kind, "loss"):
-        arguments["loss"] = _loss(settings, num_classes)
-    if names_argument(kind, "decoder"):
+def build_task(settings: Settings, network: nn.Module, data: PlantDataModule, **training: Any) -> PlantTask:
+    """`training` is what `training_arguments` gives. A task that is only tested needs none of it."""
+    arguments: dict[str, Any] = {"metrics": {name: _metric(settings, name, data) for name in settings.metrics}}
+    used = settings.spec.settings
+    if "loss" in used:
+        arguments["loss"] = _loss(settings, data)
+    if "data.mixup" in used:
+        arguments |= {"mixup": settings.data.mixup, "cutmix": settings.data.cutmix}
+    if "decoder" in used:
         arguments["decoder"] = settings.decoder
-    return kind(network, **arguments, **optimization)
+    return TASKS[settings.task](network, **arguments, **training)
 
 
-def _loss(settings: Settings, num_classes: int) -> Any:
+def _metric(settings: Settings, name: str, data: PlantDataModule) -> Any:
+    target = Target(f"metrics.{name}", settings.metrics[name])
+    if isinstance(target.function.func, type):
+        return target.offer(num_classes=len(data.classes))()
+    target.check("labels", "predictions")
+    return target.function
+
+
+def _loss(settings: Settings, data: Any) -> Any:
     if settings.has_own("loss"):
-        return Target("loss", settings.extra["loss"]).offer(num_classes=num_classes)()
-    return LOSSES[settings.loss.name](settings.loss.smoothing)
+        return Target("loss", settings.extra["loss"]).offer(num_classes=data.num_classes)()
+    return LOSSES[settings.loss.name](settings.loss.smoothing, _class_weights(settings.loss.class_weights, data))
 
 
-def optimization_arguments(settings: Settings, length: Length, hardware: Hardware) -> dict[str, Any]:
-    """The arguments of `PlantTask` that the `optim.*` settings stand for."""
-    arguments = {"optimizer": _optimizer(settings, hardware), "backbone_lr_share": settings.optim.backbone_lr_share}
+def _class_weights(setting: Any, data: ClassificationDataModule) -> ArrayLike | None:
+    if setting is None:
+        return None
+    if setting == "balanced":
+        return data.balanced_class_weights()
+    if not isinstance(setting, dict) or not all(isinstance(w, int | float) and w > 0 for w in setting.values()):
+        raise InputError(f"loss.class_weights={setting}: give `balanced`, or weights above 0 like {{maize:2,soy:0.5}}.")
+    by_name = {str(name): weight for name, weight in setting.items()}
+    if unknown := [name for name in by_name if name not in data.classes]:
+        raise InputError(f"loss.class_weights: there is no {listed(unknown)}. The data has {listed(data.classes, 50)}.")
+    return [by_name.get(name, 1.0) for name in data.known_classes]
+
+
+def training_arguments(settings: Settings, length: Length, hardware: Hardware) -> dict[str, Any]:
+    """The arguments of `PlantTask` that `compile` and the `optim.*` settings stand for."""
+    arguments = {
+        "optimizer": _optimizer(settings, hardware),
+        "backbone_lr_share": settings.optim.backbone_lr_share,
+        "compile": settings.compile,
+    }
     if settings.optim.scheduler:
         return arguments | _own_scheduler(settings.optim, length)
     if settings.optim.schedule == "cosine" and length.total_steps is None and not settings.minutes:

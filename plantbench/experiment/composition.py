@@ -20,11 +20,13 @@ from plantbench.errors import InputError, listed
 from plantbench.experiment.checks import check_all_used, check_values
 from plantbench.experiment.requests import CONF, Requests, conf_folder, key_of
 from plantbench.experiment.settings import STOCK_ARGUMENTS, Settings, default_config
+from plantbench.experiment.starting_point import task_of, with_inherited_settings
+from plantbench.runs.folder import flattened
 from plantbench.scoring import is_fraction
 from plantbench.specs import SPECS
 from plantbench.splits import species_list
 
-PATH_KEYS = ("data.root", "out", "cache.dir", "cv.file", "data.labels", "data.pots", "model.pretrained")
+PATH_KEYS = ("data.root", "out", "init", "cache.dir", "cv.file", "data.labels", "data.pots", "model.pretrained")
 _PATTERN_KEYS = ("data.group", "data.time_format", "objective")
 _RESOLVERS = {
     "paper_rate": lambda names: 6e-5 if len(species_list(names) or []) == 1 else 3e-5,
@@ -61,12 +63,10 @@ class Command:
                 f"Choose an experiment, with experiment=NAME: {listed(_options('experiment'), 20)}.\n"
                 f"Or put one together, beginning with data=NAME: {listed(_options('data'), 20)}."
             )
-        try:
-            values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        except OmegaConfBaseException as error:
-            raise explained(error) from error
-        requests = Requests(values, overrides)
-        settings = settings_from(values, requests)
+        requests = Requests(_resolved(config), overrides)
+        if config.init:
+            config = with_inherited_settings(config, requests)
+        settings = settings_from(_resolved(config), requests)
         check_all_used(settings, requests)
         return cls(settings, [*overrides, *(["--config-dir", config_dir] if config_dir else [])], requests)
 
@@ -86,6 +86,13 @@ class Command:
         except HydraException as error:
             raise explained(error) from error
         return cls.from_config(config, overrides, str(config_dir) if config_dir else None)
+
+
+def _resolved(config: DictConfig) -> Any:
+    try:
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise explained(error) from error
 
 
 def without_config_dir(arguments: Sequence[str]) -> tuple[list[str], str | None]:
@@ -127,9 +134,12 @@ def as_typed(overrides: Sequence[str]) -> list[str]:
         needs_quotes = re.search(r"[^\w\s/.,:+@-]|[^\x00-\x7f]", value) and value[0] not in "'\"$"
         if key in PATH_KEYS + _PATTERN_KEYS and needs_quotes:
             override = f"{name}={_quoted(value)}"
-        if key.startswith(own_classes):  # The arguments of a user's class need no plus, whether or not they exist.
+        # The arguments of a user's class need no plus, and a plus on a setting that exists does no harm.
+        if key.startswith(own_classes) or (override.startswith("+") and key in flattened(default_config())):
             override = "++" + override.lstrip("+")
         rewritten.append(override)
+    if "init" in keys and not {"experiment", "data"} & set(keys):
+        rewritten.insert(0, f"data={task_of(overrides[keys.index('init')].partition('=')[2])}")
     if "model._target_" in keys and "model" not in keys:
         rewritten.append("model=custom")  # A user's model must not inherit the arguments of the recipe's.
     return rewritten
@@ -146,7 +156,8 @@ def settings_from(config: dict[str, Any], requests: Requests | None = None) -> S
     for section in ("cv", "cache"):
         _refuse_unknown(config[section], default_config()[section], f"{section}.")
     config["extra"] = {section: _take_extra(config, section, requests) for section in STOCK_ARGUMENTS}
-    config["callbacks"] = {name: value for name, value in config.get("callbacks", {}).items() if value is not None}
+    for section in ("callbacks", "metrics"):  # NAME=null switches one off.
+        config[section] = {name: value for name, value in config.get(section, {}).items() if value is not None}
     try:
         settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Settings), config))
     except OmegaConfBaseException as error:

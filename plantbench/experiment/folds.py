@@ -6,20 +6,24 @@ from pathlib import Path
 import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import Logger
+from torch import nn
 
 from plantbench.callbacks.exact_resume import is_intact
 from plantbench.datamodules import PlantDataModule
 from plantbench.experiment.checks import has_validation
-from plantbench.experiment.components import build_datamodule, build_task, optimization_arguments
+from plantbench.experiment.components import build_datamodule, build_task, training_arguments
 from plantbench.experiment.length import Length
 from plantbench.experiment.old_checkpoints import upgrade_checkpoint
 from plantbench.experiment.run_callbacks import RunCallbacks
 from plantbench.experiment.settings import Settings
+from plantbench.experiment.starting_point import starting_model
 from plantbench.experiment.trainers import build_trainer, lightning_in_a_run, user_callbacks
 from plantbench.files import console
 from plantbench.hardware import Hardware
 from plantbench.inference.storage import build_network, load_model, save_model
+from plantbench.inference.transfer import network_from_stored
 from plantbench.runs.folder import Fold
+from plantbench.scoring import OWN
 from plantbench.split_dataset import SplitDataset
 from plantbench.tables.writing import write_parquet
 from plantbench.tasks import PlantTask
@@ -39,17 +43,25 @@ class FoldTraining:
     trainer: Trainer
 
 
+def initial_network(settings: Settings, data: PlantDataModule) -> nn.Module:
+    """The network before training: new, or with the weights of the run that `init` names."""
+    earlier = starting_model(settings, data.dataset, data.fold)
+    if settings.init and earlier:
+        return network_from_stored(earlier, settings.model, data.known_classes, data.source)
+    return build_network(settings.model, data.num_classes, data.source)
+
+
 @lightning_in_a_run()
 def build_fold(settings: Settings, dataset: SplitDataset, fold: Fold, hardware: Hardware) -> FoldTraining:
     data = build_datamodule(settings, dataset, fold.number)
     torch.manual_seed(data.seed)
-    network = build_network(settings.model, data.num_classes, data.source)
+    network = initial_network(settings, data)
     if data.needs_float32(network):
         hardware = hardware.in_float32()
     data.prepare_data()
     data.setup("fit")
     length = Length.of(settings, len(data.train_dataloader()))
-    task = build_task(settings, network, data.num_classes, **optimization_arguments(settings, length, hardware))
+    task = build_task(settings, network, data, **training_arguments(settings, length, hardware))
     callbacks = RunCallbacks.of(settings, fold, data.seed)
     task.log_every_step = bool(callbacks.users)
     arguments = settings.trainer | length.trainer_arguments(settings.trainer, callbacks.watch_validation)
@@ -116,12 +128,14 @@ def test_fold(settings: Settings, dataset: SplitDataset, fold: Fold, hardware: H
     """Predict the test split on one device, from the stored model: the very file that `predict` opens."""
     model = load_model(fold.model, hardware)
     data = build_datamodule(settings, dataset, fold.number)
-    task = build_task(settings, model.predictor.network, data.num_classes)
+    task = build_task(settings, model.predictor.network, data)
     task.calibration = {name: model.predictor.settings()[name] for name in task.calibration}
     arguments = {key: value for key, value in settings.trainer.items() if key in ("fast_dev_run", "deterministic")}
     trainer = build_trainer(model.hardware, fold, user_callbacks(settings), arguments | {"devices": 1})
     trainer.loggers = loggers
     trainer.test(task, data, verbose=False)
     if not arguments.get("fast_dev_run"):  # That predicts only a few batches, which must not be scored.
+        if own := {name: value for name, value in task.scores.items() if name.startswith(OWN)}:
+            fold.record(own_test_scores=own)  # They cannot be worked out again without the user's code.
         task.predictions.insert(0, "fold", fold.number)
         write_parquet(fold.predictions, task.predictions)

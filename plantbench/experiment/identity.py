@@ -10,7 +10,8 @@ from plantbench.challenge.benchmark import identity_of
 from plantbench.experiment.composition import Command
 from plantbench.experiment.own_code import own_files
 from plantbench.experiment.settings import Settings, default_config
-from plantbench.files import digest
+from plantbench.experiment.starting_point import starting_models
+from plantbench.files import digest, file_hash
 from plantbench.runs.creation import open_or_create
 from plantbench.runs.folder import Run
 from plantbench.split_dataset import SplitDataset
@@ -78,7 +79,8 @@ class PlannedRun:
     def of(cls, command: Command, dataset: SplitDataset, out_is_parent: bool = False) -> "PlannedRun":
         settings = command.settings
         chosen, fingerprint = decisive(settings), _fingerprint(dataset)
-        files = own_files(chosen)
+        earlier = starting_models(settings, dataset)
+        files = own_files(chosen) | {f"the file {path}": file_hash(path) for path in dict.fromkeys(earlier.values())}
         identity = digest([chosen, fingerprint, files] if files else [chosen, fingerprint])[:10]
         path = Path(settings.out or "runs").expanduser()
         if out_is_parent or not settings.out:
@@ -89,6 +91,7 @@ class PlannedRun:
             "fingerprint": fingerprint,
             "settings": chosen,
             "own_files": files,
+            "starting_models": {str(fold): str(path.resolve()) for fold, path in earlier.items()},
             "overrides": [word for word in command.arguments if not re.match(about_the_job, word)],
             "working_folder": str(Path.cwd()),
             "folds": dataset.num_folds,

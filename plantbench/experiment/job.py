@@ -1,6 +1,6 @@
 """The fold loop: whatever of a run is not done yet gets done."""
 
-from collections.abc import Callable
+import os
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,7 +13,8 @@ from plantbench.experiment.checks import check_against_data
 from plantbench.experiment.composition import Command
 from plantbench.experiment.identity import PlannedRun
 from plantbench.experiment.ranks import needs_ranks, node_rank, train_on_ranks
-from plantbench.experiment.wandb_runs import Tracker, check_wandb, tracker_for
+from plantbench.experiment.tracker import Following, Tracker
+from plantbench.experiment.wandb_runs import WandbTracker, check_wandb
 from plantbench.files import console, remove_unfinished
 from plantbench.reports.run_page import report
 from plantbench.runs.folder import Fold, Run
@@ -30,8 +31,12 @@ class Job:
         self.command, self.settings = command, command.settings
         self.dataset = self.settings.read_dataset()
         check_against_data(self.settings, self.dataset, command.requests)
-        check_wandb(self.settings)
         self.is_dev_run = bool(self.settings.trainer.get("fast_dev_run"))
+        uses_wandb = self.settings.logger.name == "wandb" and not self.is_dev_run
+        if uses_wandb:
+            check_wandb(self.settings)
+        elif "WANDB_SWEEP_ID" in os.environ:
+            console.print("A wandb agent started this run, but without logger=wandb its sweep gets no scores.")
         planned = PlannedRun.of(command, self.dataset, out_is_parent)
         self.folds = [Fold.of(planned.path, number) for number in self._fold_numbers()]
         self._tested = self.dataset.folds_with("test") if self.settings.test else set()
@@ -40,7 +45,7 @@ class Job:
         if not planned.exists:  # A mistake in the settings must show before a folder is made.
             self._build(self.folds[0])
         self.run = planned.open()
-        self.tracker: Tracker = tracker_for(self.settings, self.run)
+        self.tracker = WandbTracker(self.settings, self.run, self.dataset.root) if uses_wandb else Tracker()
 
     def _fold_numbers(self) -> list[int]:
         if self.settings.cv.only is not None:
@@ -79,8 +84,7 @@ class Job:
         with self.run.lock():
             self.run.derive()
             report([self.run], self.run.path / "report.html", self.dataset.root)
-            objective = self.objective
-            self.tracker.summarise({} if objective is None else {f"val/{self.settings.objective_metric}": objective})
+            self.tracker.summarise(self.folds)
         return self.run
 
     def _mention_trained_folds(self) -> None:
@@ -111,9 +115,9 @@ class Job:
     def _finish_fold(self, fold: Fold) -> None:
         remove_unfinished(fold.path)
         try:
-            with self.tracker.following(fold) as send_new_history:
+            with self.tracker.following(fold) as following:
                 if not fold.trained or self._needs_testing(fold):
-                    self._train_and_test(fold, send_new_history)
+                    self._train_and_test(fold, following)
         except BaseException as error:
             stopped = isinstance(error, Interrupted | KeyboardInterrupt | SystemExit)
             with suppress(PlantbenchError, OSError):
@@ -123,7 +127,7 @@ class Job:
         status = fold.status
         console.print(f"Fold {fold.number} finished: {status['steps']:,} steps in {status['seconds']:,.0f} s.")
 
-    def _train_and_test(self, fold: Fold, on_history: Callable[[], None]) -> None:
+    def _train_and_test(self, fold: Fold, following: Following) -> None:
         from plantbench.experiment.folds import test_fold, train_fold
         from plantbench.experiment.trainers import user_loggers
 
@@ -134,10 +138,10 @@ class Job:
             training = self._built if self._built and self._built.fold == fold else self._build(fold)
             self._built = None
             if needs_ranks(self.settings):
-                train_on_ranks(self.settings, fold, on_history)
+                train_on_ranks(self.settings, fold, following.on_history)
             else:
-                training.callbacks.history.on_write = on_history
-                train_fold(training, loggers)
+                training.callbacks.history.on_write = following.on_history
+                train_fold(training, [*loggers, *following.loggers])
         if self._needs_testing(fold):
             test_fold(self.settings, self.dataset, fold, self.hardware, loggers)
 

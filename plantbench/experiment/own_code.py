@@ -14,11 +14,9 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-import xxhash
-
 from plantbench.errors import InputError
-from plantbench.files import digest
-from plantbench.targets import import_from_working_folder
+from plantbench.files import digest, file_hash
+from plantbench.imports import import_from_working_folder
 
 # Their versions are recorded in run.json instead. An upgrade must not orphan a run.
 _LIBRARIES = {
@@ -43,7 +41,7 @@ def own_files(settings: dict[str, Any]) -> dict[str, str]:
             elif key == "_target_":
                 _add_module(value, value.partition(".")[0], modules)
             elif section in _SECTIONS_WITH_INPUT_FILES and os.path.isfile(value):  # noqa: PTH113 (any text is safe)
-                hashes[f"the file {value}"] = _file_hash(Path(value))
+                hashes[f"the file {value}"] = file_hash(Path(value))
     _forget_stale_imports(modules)
     return hashes | {f"the code of {name}": code for name, code in modules.items()}
 
@@ -57,14 +55,6 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         for inner in value:
             yield from _texts(inner, key)
-
-
-def _file_hash(path: Path) -> str:
-    hashed = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(2**24):
-            hashed.update(block)
-    return hashed.hexdigest()
 
 
 def _add_module(dotted_name: str, package: str, hashes: dict[str, str]) -> None:

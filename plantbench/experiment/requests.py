@@ -8,7 +8,8 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from plantbench.experiment.settings import default_config, flattened
+from plantbench.experiment.settings import default_config
+from plantbench.runs.folder import flattened
 
 CONF = "plantbench.conf"
 

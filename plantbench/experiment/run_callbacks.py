@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lightning import Callback
+from lightning.pytorch.callbacks import EMAWeightAveraging
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from plantbench.callbacks import ExactResume, History, StopOnNaN, TimeBudget, TimeLeft, ValidatedWeights
@@ -29,6 +30,8 @@ class RunCallbacks:
         optim, users = settings.optim, user_callbacks(settings)
         clock = TimeBudget(settings.minutes and settings.minutes * 60, fit_schedule=not optim.total_steps)
         others: list[Callback] = [StopOnNaN()]
+        if optim.ema:
+            others.append(EMAWeightAveraging(decay=optim.ema))
         if settings.trainer.get("enable_progress_bar", True):
             others.append(TimeLeft(f"Fold {fold.number}", settings.spec.headline, clock))
         is_monitored = any(getattr(callback, "monitor", None) for callback in users)

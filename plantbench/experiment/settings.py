@@ -14,9 +14,9 @@ from plantbench.splits import Scheme, species_list
 #: The sections in which `_target_` replaces a stock class, each with the keys that only the stock class takes.
 STOCK_ARGUMENTS = {
     "data": (),
-    "loss": ("name", "smoothing"),
+    "loss": ("name", "smoothing", "class_weights"),
     "optim": ("name", "momentum", "eps"),
-    "logger": ("name", "project", "entity", "mode", "tags"),
+    "logger": ("name", "project", "entity", "mode", "tags", "images", "model"),
 }
 
 
@@ -32,12 +32,17 @@ class DataSettings(Sampling):
     plant_px: float = 18
     depth_as: str = "height"
     skip_dark: bool = True
+    train_fraction: float = 1.0
+    balance_classes: bool = False
+    mixup: float = 0.0
+    cutmix: float = 0.0
 
 
 @dataclass
 class LossSettings:
     name: str = "cross_entropy"
     smoothing: float = 0.0
+    class_weights: Any = None  # `balanced`, or a weight for each of some class names
 
 
 @dataclass
@@ -58,6 +63,7 @@ class OptimSettings:
     total_steps: int | None = None
     early_stop: int | None = None
     keep: str = "best"
+    ema: float = 0.0
     scheduler: dict[str, Any] = field(default_factory=dict)  # a `_target_`, which replaces `schedule`
 
     @property
@@ -72,6 +78,8 @@ class LoggerSettings:
     entity: str | None = None
     mode: str | None = None
     tags: list[str] = field(default_factory=list)
+    images: int = 0
+    model: bool = False
 
 
 @dataclass
@@ -79,6 +87,8 @@ class Settings:
     name: str = MISSING
     task: str = MISSING
     out: str | None = None
+    init: str | None = None
+    compile: bool = False
     seed: int = 0
     minutes: float | None = None
     default_epochs: int = 0
@@ -97,6 +107,7 @@ class Settings:
     model: dict[str, Any] = field(default_factory=dict)
     augment: dict[str, Any] = field(default_factory=dict)
     callbacks: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
     trainer: dict[str, Any] = field(default_factory=dict)
     #: For each section of `STOCK_ARGUMENTS`, a user's `_target_` and further arguments. In a configuration they
     #: stand among the section's other keys.
@@ -112,7 +123,8 @@ class Settings:
 
     def read_dataset(self) -> SplitDataset:
         data = self.data
-        return SplitDataset.read(self.spec, data.root, data, self.cv, self.cache, species_list(data.train_species))
+        species = species_list(data.train_species)
+        return SplitDataset.read(self.spec, data.root, data, self.cv, self.cache, species, data.train_fraction)
 
     def has_own(self, section: str) -> bool:
         """Whether a class of the user's replaces the stock one."""
@@ -135,14 +147,3 @@ def default_config() -> dict[str, Any]:
     defaults: Any = OmegaConf.to_container(OmegaConf.structured(Settings))
     del defaults["extra"]
     return defaults
-
-
-def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """With dotted keys, as on the command line."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, dict):
-            flat |= flattened(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat

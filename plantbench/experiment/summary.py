@@ -9,6 +9,7 @@ from plantbench.errors import InputError
 from plantbench.experiment.checks import has_validation
 from plantbench.experiment.folds import FoldTraining
 from plantbench.experiment.requests import Requests
+from plantbench.experiment.starting_point import starting_model
 from plantbench.models.backbones import backbone_parameters, is_depthwise
 
 _STOCK_SCHEDULES = {
@@ -35,6 +36,9 @@ def summary(training: FoldTraining) -> str:
     rows = {
         "Data": _data(training),
         "Model": _model(training),
+        "Weights": f"from {starting_model(settings, training.data.dataset, training.fold.number)}"
+        if settings.init
+        else "",
         "Loss": _loss(training),
         "Optimiser": _optimizer(training, built["optimizer"]),
         "Schedule": _schedule(training, built["lr_scheduler"]),
@@ -58,8 +62,11 @@ def _data(training: FoldTraining) -> str:
     text += f"batches of {data.batch_size} {data.describe_examples()}"
     if accumulated > 1:
         text += f", {accumulated} batches to a step"
-    transforms = ", ".join(type(transform).__name__ for transform in data.augment)
-    return f"{text}; augmented by {transforms or 'nothing'}"
+    if training.settings.data.balance_classes:
+        text += ", with all classes equally frequent"
+    transforms = [type(transform).__name__ for transform in data.augment]
+    transforms += [name for name in ("mixup", "cutmix") if getattr(training.settings.data, name)]
+    return f"{text}; augmented by {', '.join(transforms) or 'nothing'}"
 
 
 def _model(training: FoldTraining) -> str:
@@ -89,7 +96,8 @@ def _loss(training: FoldTraining) -> str:
         return "the model's own"
     if settings.has_own("loss"):
         return _call(settings.extra["loss"])
-    return f"{settings.loss.name}, label smoothing {settings.loss.smoothing:g}"
+    text = f"{settings.loss.name}, label smoothing {settings.loss.smoothing:g}"
+    return f"{text}, class weights {settings.loss.class_weights}" if settings.loss.class_weights else text
 
 
 def _optimizer(training: FoldTraining, optimizer: Any) -> str:
@@ -100,6 +108,8 @@ def _optimizer(training: FoldTraining, optimizer: Any) -> str:
     for name in ("weight_decay", "momentum", "betas"):
         if optimizer.defaults.get(name):
             text += f", {name.replace('_', ' ')} {optimizer.defaults[name]}"
+    if optim.ema:
+        text += f", weights averaged with decay {optim.ema:g}"
     return f"{text}, gradients clipped at {clip:g}" if clip else text
 
 

@@ -74,7 +74,11 @@ class _Jobs:
             self.single.append(outcome)
             return outcome.objective
         write_json(self.folder / "outcomes" / f"{int(context.job.num):05d}.json", asdict(outcome))
-        worst = -math.inf if is_fraction((config.objective or "").removeprefix("val/")) else math.inf
+        direction = str(context.sweeper.get("direction", ""))
+        is_maximised = (
+            "maximize" in direction if direction else is_fraction((config.objective or "").removeprefix("val/"))
+        )
+        worst = -math.inf if is_maximised else math.inf
         return worst if outcome.objective is None else outcome.objective
 
     def outcomes(self) -> list[Outcome]:

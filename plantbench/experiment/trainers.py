@@ -15,9 +15,10 @@ from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch._dynamo.exc import BackendCompilerFailed
 
 from plantbench.callbacks.exact_resume import AtomicCheckpointIO
-from plantbench.errors import InputError, Interrupted
+from plantbench.errors import InputError, Interrupted, PlantbenchError
 from plantbench.experiment.settings import Settings
 from plantbench.hardware import Hardware
 from plantbench.runs.folder import Fold
@@ -102,6 +103,8 @@ def lightning_in_a_run() -> Iterator[None]:
             yield
     except MisconfigurationException as error:
         raise InputError(f"trainer: {error}") from error
+    except BackendCompilerFailed as error:
+        raise PlantbenchError(f"torch.compile failed, so set compile=false. {error}") from error
     except SystemExit as error:
         if isinstance(error, SIGTERMException) or isinstance(error.__context__, KeyboardInterrupt):
             raise Interrupted("Stopped. Repeat the command to resume.") from error

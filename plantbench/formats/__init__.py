@@ -4,7 +4,7 @@ from pathlib import Path
 
 from plantbench.errors import InputError, listed
 from plantbench.files import write_text
-from plantbench.formats import coco, folders, frames, listing, oppd, supervisely, timelapse, voc, yolo
+from plantbench.formats import coco, folders, frames, listing, oppd, own_reader, supervisely, timelapse, voc, yolo
 from plantbench.formats.checks import check
 from plantbench.formats.tree import Tree
 from plantbench.tables.dataset import Dataset, Fault, Reading
@@ -30,9 +30,12 @@ def read_dataset(path: Tree | Path | str, settings: Reading | None = None, cache
     """Read and check a dataset. Faults are gathered in the result rather than raised."""
     settings, tree = settings or Reading(), path if isinstance(path, Tree) else Tree(Path(path).expanduser())
     name = settings.format or ("timelapse" if settings.pots else None) or recognise(tree)
-    if name not in FORMATS:
-        raise InputError(f"data.format={name} is not one of {listed(FORMATS, 20)}.")
-    dataset = FORMATS[name].read(tree, settings)
+    if "." in name:
+        dataset = own_reader.read(tree, settings, name)
+    elif name in FORMATS:
+        dataset = FORMATS[name].read(tree, settings)
+    else:
+        raise InputError(f"data.format={name} is not one of {listed(FORMATS, 20)}, or your own as module.function.")
     if dataset.images.empty:
         causes = "".join(f"\n{fault}" for fault in dataset.faults[:20])
         raise InputError(f"{tree.path}: read as {name}, it has no usable images.{causes}")

@@ -5,10 +5,10 @@ from plantbench.formats.listing import SIDES, located, rows_of, spelled
 from plantbench.formats.stage_labels import POT, STAGE, TIME, stage_names, with_labels
 from plantbench.formats.tree import Tree, stem
 from plantbench.tables.dataset import Dataset, Fault, Reading
-from plantbench.tables.sheets import SHEETS
+from plantbench.tables.sheets import SHEETS, Sheet
 
-_REQUIRED = {**POT, **TIME, "color": ["colour", "rgb"]}
-_OPTIONAL = {"depth": [], "species": [], "split": [], **STAGE, **SIDES}
+REQUIRED = {**POT, **TIME, "color": ["colour", "rgb"]}
+OPTIONAL = {"depth": [], "species": [], "split": [], **STAGE, **SIDES}
 
 
 def _file(tree: Tree) -> str | None:
@@ -27,7 +27,11 @@ def recognises(tree: Tree) -> bool:
 
 def read(tree: Tree, settings: Reading) -> Dataset:
     file = tree.entry or _file(tree) or "frames.csv"
-    sheet = tree.sheet(file, spelled(_REQUIRED, settings), spelled(_OPTIONAL, settings))
+    sheet = tree.sheet(file, spelled(REQUIRED, settings), spelled(OPTIONAL, settings))
+    return from_sheet(tree, sheet, settings)
+
+
+def from_sheet(tree: Tree, sheet: Sheet, settings: Reading) -> Dataset:
     faults: list[Fault] = []
     frames = rows_of(sheet, {"color", "stage"}).assign(
         pot=sheet.names("pot"), time=sheet.times("time"), image=located(tree, sheet, "color", faults)

@@ -1,14 +1,13 @@
 """Decoding images. Colour comes out as upright 8-bit RGB, depth as 16-bit millimetres."""
 
 import io
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from plantbench.formats.tree import Unreadable, read_bytes
+from plantbench.formats.tree import Root, Unreadable, read_bytes
 
 MAX_PIXELS = 250_000_000
 BLACK = 12  # the brightest value that is still a black border; JPEG leaves a few counts of noise
@@ -52,7 +51,7 @@ def _decode(data: bytes, name: str, flags: int) -> np.ndarray:
     return pixels
 
 
-def read_color(root: Path, name: str, scale: float = 1.0) -> np.ndarray:
+def read_color(root: Root, name: str, scale: float = 1.0) -> np.ndarray:
     """(H, W, 3) at `scale` times the original size."""
     data = read_bytes(root, name)
     width, height, *_ = header(data, name)
@@ -63,7 +62,7 @@ def read_color(root: Path, name: str, scale: float = 1.0) -> np.ndarray:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
 
 
-def read_depth(root: Path, name: str) -> np.ndarray:
+def read_depth(root: Root, name: str) -> np.ndarray:
     data = read_bytes(root, name)
     if problem := depth_problem(header(data, name).mode):
         raise Unreadable(name, problem)

@@ -8,7 +8,7 @@ import unicodedata
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from operator import eq
@@ -73,8 +73,14 @@ def zip_member(root: Path, name: str) -> tuple[zipfile.ZipFile, str] | None:
     return None
 
 
-def read_bytes(root: Path, name: str) -> bytes:
+#: Where named files are: a folder, or a function that gives a name's contents.
+Root = Path | Callable[[str], bytes]
+
+
+def read_bytes(root: Root, name: str) -> bytes:
     """A file's contents. `trial.zip/color/a.png` is read from the zip in place."""
+    if not isinstance(root, Path):
+        return root(name)
     try:
         member = zip_member(root, name)
         size = member[0].getinfo(member[1]).file_size if member else (root / name).stat().st_size

@@ -34,8 +34,8 @@ def _counted_chunks(job: PredictionJob, counting: Counting) -> Iterator[tuple[pd
 
 
 def _write(job: PredictionJob, counting: Counting, images: pd.DataFrame, plants: pd.DataFrame) -> None:
-    job.tables.add("plants", plants.filter(["image", "plant", "species", *BOX, "score"]))
-    job.tables.add("census", census(plants, images["image"], counting.species, job.area))
+    job.add_to_table("plants", plants.filter(["image", "plant", "species", *BOX, "score"]))
+    job.add_to_table("census", census(plants, images["image"], counting.species, job.area))
     job.result.images += len(images)
     job.result.counts.update(dict.fromkeys(counting.species, 0) | plants["species"].value_counts().to_dict())
     if job.overlays:

@@ -1,7 +1,6 @@
 """A run's stored models, applied to image files."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from plantbench.errors import InputError
 from plantbench.files import progress
-from plantbench.formats.tree import Unreadable
+from plantbench.formats.tree import Root, Unreadable
 from plantbench.hardware import Hardware
 from plantbench.inference.storage import load_model
 from plantbench.preprocessing.sources import Item, Photographs, Source, stream
@@ -35,8 +34,10 @@ class Ensemble:
         #: Makes the tables for all of the models.
         self.predictor = predictors[0].for_ensemble(predictors)
 
-    def predict(self, root: Path, samples: pd.DataFrame, failures: list[Unreadable], doing: str = "") -> pd.DataFrame:
-        """The predictions table of the samples whose files can be read. The other files are added to `failures`."""
+    def predict(
+        self, root: Root, samples: pd.DataFrame, failures: list[Unreadable] | None, doing: str = ""
+    ) -> pd.DataFrame:
+        """The predictions table. Given `failures`, a file that cannot be read is added to it instead of raising."""
         outputs: dict[int, list[Any]] = {}
         for source in dict.fromkeys(model.predictor.source for model in self.models):
             items: Iterable[tuple[int, Item]] = stream(source, root, Photographs(samples, source), failures)

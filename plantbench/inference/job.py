@@ -1,7 +1,7 @@
 """What `predict` hands to the code of each task: the model, the files, the options and the place for results."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,14 +66,14 @@ class PredictionJob:
     model: Ensemble
     tree: Tree
     result: Predicted
-    tables: GrowingTables
-    overlays: bool
-    classifier: Ensemble | None
-    area: float | None
-    region: np.ndarray | None
-    track: bool
-    pots: Path | None
-    time_format: str | None
+    add_to_table: Callable[[str, pd.DataFrame], None]
+    overlays: bool = False
+    classifier: Ensemble | None = None
+    area: float | None = None
+    region: np.ndarray | None = None
+    track: bool = False
+    pots: Path | None = None
+    time_format: str | None = None
 
     def image_chunks(self) -> Iterator[pd.DataFrame]:
         """The readable images, a few at a time, so that memory does not grow with their number."""
@@ -92,7 +92,7 @@ class PredictionJob:
         """Add the samples' predictions to predictions.csv, and return them."""
         table = self.model.predict(self.tree.root, samples, self.result.unreadable, doing)
         if len(table):
-            self.tables.add("predictions", table)
+            self.add_to_table("predictions", table)
         return table
 
     def note_errors(self, dataset: Dataset) -> None:

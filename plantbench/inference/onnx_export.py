@@ -4,7 +4,7 @@ import io
 import json
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,12 +13,13 @@ from torch import nn
 from plantbench.errors import InputError, PlantbenchError
 from plantbench.files import write_bytes
 from plantbench.hardware import Hardware
-from plantbench.inference.storage import load_model, model_record
-from plantbench.models.dense import DenseDetector
+from plantbench.inference.storage import load_model
+from plantbench.predictors import Predictor
+from plantbench.preprocessing.sources import describe
 from plantbench.runs.folder import Run
 from plantbench.specs import SPECS
 
-_TOLERANCE = 1e-3  # on probabilities, and on box sides as a share of 100 px
+_TOLERANCE = 1e-3  # on probabilities, and on box sides as a fraction of 100 px
 
 
 class _Probabilities(nn.Module):
@@ -32,61 +33,94 @@ class _Probabilities(nn.Module):
 
 class _Detections(_Probabilities):
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        if isinstance(self.network, DenseDetector):
-            boxes, logits, _ = self.network.cells(images)
-            found = self.network.select(boxes[0], logits[0])
-        else:
-            found = self.network([images[0]])[0]
+        network: Any = self.network
+        found = network.detect_one(images) if hasattr(network, "detect_one") else network([images[0]])[0]
         return found["boxes"], found["scores"], found["labels"]
 
 
 def export(run: Run | Path | str, out: Path | str, fold: int = 0) -> float:
-    """Write the ONNX file, and return the largest difference from torch on inputs of another shape than traced."""
+    """Write a fold's network as ONNX, with its classes and preprocessing as metadata.
+
+    Args:
+        run: A trained run, or its folder.
+        out: The .onnx file.
+        fold: Whose model is exported.
+
+    Returns:
+        The largest difference between ONNX Runtime and torch, on inputs of another shape than was traced.
+    """
     try:
         import onnx
-        import onnxruntime
+        import onnxruntime  # noqa: F401
     except ImportError as error:
         raise InputError("export needs the onnx extra: pip install '.[onnx]' in plantbench's folder.") from error
     path = Run(run).fold(fold).model
-    record, predictor = model_record(path), load_model(path, Hardware.choose("cpu", "32")).predictor
-    detects = SPECS[record["task"]].predicts_boxes
-    graph = (_Detections if detects else _Probabilities)(predictor.network).eval()
-    if detects:
-        names, axes = ["boxes", "scores", "labels"], {2: "height", 3: "width"}
-        traced, other = _scene(1, 3, 256, 320), _scene(1, 3, 384, 288)
-    else:
-        names, axes = ["probabilities"], {0: "batch"}
-        shape = (predictor.source.channels, predictor.source.size, predictor.source.size)
-        traced, other = _scene(2, *shape), _scene(3, *shape)
-    dynamic = {"images": axes} | {name: {0: "plants" if detects else "batch"} for name in names}
+    predictor = load_model(path, Hardware.choose("cpu", "32")).predictor
+    exporter = _export_detector if SPECS[predictor.task].predicts_boxes else _export_classifier
+    try:
+        graph, difference = exporter(predictor)
+    except RuntimeError as error:
+        raise PlantbenchError(f"{path} cannot be exported to ONNX: {str(error).splitlines()[0]}") from error
+    if not difference <= _TOLERANCE:
+        raise PlantbenchError(f"{path}: ONNX Runtime differs from torch by {difference:.2g}, so {out} was not written.")
+
+    model = onnx.load_from_string(graph)
+    preprocessing = describe(predictor.source) | predictor.settings() | predictor.recipe()
+    preprocessing["input"] = "float32 NCHW, RGB in 0 to 1, then any depth"
+    about = {"task": predictor.task, "classes": predictor.known, "preprocessing": preprocessing}
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
+    write_bytes(Path(out), model.SerializeToString())
+    return difference
+
+
+def _export_classifier(predictor: Predictor) -> tuple[bytes, float]:
+    module, size = _Probabilities(predictor.network), predictor.source.size
+    shape = (predictor.source.channels, size, size)
+    graph = _traced(module, _scene(2, *shape), {"images": {0: "batch"}, "probabilities": {0: "batch"}})
+    (expected,), (got,) = _both_results(module, graph, _scene(3, *shape))
+    return graph, float(np.abs(expected - got).max())
+
+
+def _export_detector(predictor: Predictor) -> tuple[bytes, float]:
+    module = _Detections(predictor.network)
+    axes = {"images": {2: "height", 3: "width"}} | {name: {0: "plants"} for name in ("boxes", "scores", "labels")}
+    graph = _traced(module, _scene(1, 3, 256, 320), axes)
+    checked = _scene(1, 3, 377, 290) if hasattr(predictor.network, "keep_every_box") else _scene(1, 3, 384, 288)
+    expected, got = _both_results(module, graph, checked)
+    if not len(expected[0]) and not len(got[0]) and hasattr(predictor.network, "keep_every_box"):
+        # Finding nothing on both sides proves nothing. Check the same network without its lowest score.
+        cast(Any, predictor.network).keep_every_box()
+        expected, got = _both_results(module, _traced(module, _scene(1, 3, 256, 320), axes), checked)
+    if not len(expected[0]) and not len(got[0]):
+        raise RuntimeError("it finds nothing in the image that the file is checked on. Lower its lowest score.")
+    return graph, _detections_differ(expected, got)
+
+
+def _traced(module: nn.Module, example: torch.Tensor, axes: dict[str, dict[int, str]]) -> bytes:
+    """`axes` names the input and then the outputs, each with its axes of any length."""
+    buffer = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        # The tracing exporter: the newer one cannot follow the detectors' data-dependent shapes in torch 2.9.
+        # The tracing exporter is used because the newer one cannot follow a detector's data-dependent shapes.
         torch.onnx.export(
-            graph,
-            (traced,),
-            buffer := io.BytesIO(),  # type: ignore[arg-type]
-            input_names=["images"],
-            output_names=names,
-            dynamic_axes=dynamic,
+            module.eval(),
+            (example,),
+            buffer,  # type: ignore[arg-type]
+            input_names=list(axes)[:1],
+            output_names=list(axes)[1:],
+            dynamic_axes=axes,
             opset_version=18,
             dynamo=False,
         )
-        expected = [value.numpy() for value in graph(other)]
+    return buffer.getvalue()
 
-    model = onnx.load_from_string(buffer.getvalue())
-    preprocessing = (
-        record["preprocessing"] | record["predictor"] | {"input": "float32 NCHW, RGB in 0 to 1, then any depth"}
-    )
-    about = {"task": record["task"], "classes": record["known"], "preprocessing": preprocessing}
-    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
-    data = model.SerializeToString()
-    got = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, {"images": other.numpy()})
-    difference = _detections_differ(expected, got) if detects else float(np.abs(expected[0] - got[0]).max())
-    if not difference <= _TOLERANCE:
-        raise PlantbenchError(f"{path}: ONNX Runtime differs from torch by {difference:.2g}, so {out} was not written.")
-    write_bytes(Path(out), data)
-    return difference
+
+@torch.no_grad()
+def _both_results(module: nn.Module, graph: bytes, images: torch.Tensor) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    return [value.numpy() for value in module(images)], session.run(None, {"images": images.numpy()})
 
 
 def _scene(*shape: int) -> torch.Tensor:
@@ -94,12 +128,14 @@ def _scene(*shape: int) -> torch.Tensor:
     blotches = torch.rand(shape[0], 1, shape[2] // 8, shape[3] // 8, generator=torch.Generator().manual_seed(shape[2]))
     green = (nn.functional.interpolate(blotches, shape[2:], mode="bicubic") - 0.75).mul(8).clamp(0, 1)
     brown, leaf = torch.tensor([[0.4, 0.33, 0.25, 0], [0.3, 0.55, 0.2, 1]])[:, : shape[1], None, None]
-    return brown.lerp(leaf, green)
+    # Flat colour would give many equal scores, among which the two sides could choose differently.
+    grain = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    return brown.lerp(leaf, green).lerp(grain, 0.1)
 
 
 def _detections_differ(expected: list[Any], got: list[Any]) -> float:
-    """Near-equal scores may swap places or sides of a threshold, so each of the best boxes meets its nearest."""
+    """Nearly equal scores may swap places or sides of a threshold, so each of the best boxes meets its nearest."""
     ours, theirs = (np.c_[boxes / 100, scores, labels] for boxes, scores, labels in (expected, got))
     if not len(ours) or not len(theirs):
-        return float(len(ours) != len(theirs))
+        return np.inf
     return float(np.quantile(np.abs(ours[:50, None] - theirs).max(axis=2).min(axis=1), 0.9))

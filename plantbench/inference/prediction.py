@@ -18,7 +18,7 @@ from plantbench.inference.stages import predict_stages
 from plantbench.runs.folder import Run
 
 _TABLES = ["predictions", "plants", "census", "unreadable"]
-_PREDICT = {"detection": predict_detection, "species": predict_species, "stages": predict_stages}
+PREDICT = {"detection": predict_detection, "species": predict_species, "stages": predict_stages}
 
 
 def predict(
@@ -73,9 +73,9 @@ def predict(
     with GrowingTables(out) as tables:
         pots = Path(pots) if pots else None
         job = PredictionJob(
-            run, model, tree, result, tables, overlays, classifier, area, outline, track, pots, time_format
+            run, model, tree, result, tables.add, overlays, classifier, area, outline, track, pots, time_format
         )
-        _PREDICT[run.task](job)
+        PREDICT[run.task](job)
         result.unreadable = list({str(error): error for error in result.unreadable}.values())
         if result.unreadable:
             causes = [error.args for error in result.unreadable]

@@ -9,14 +9,13 @@ import hotcoco
 import numpy as np
 import pandas as pd
 
-from plantbench.metrics.measures import Measure, class_codes, group_codes, mean_of
+from plantbench.metrics.measures import RECALLS, Measure, class_codes, group_codes, mean_of
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth
 
 MAX_BOXES = 10_000  # for one image; OPPD's fullest has 975 plants
 CAPS = [1, 10, 100, MAX_BOXES]
 SIZES = {"small": (0, 32), "middling": (32, 512), "huge": (512, 10**5)}  # square root of the area, px
-RECALLS = np.linspace(0, 1, 101)
 _EVERY = slice(None)
 
 

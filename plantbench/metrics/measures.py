@@ -7,6 +7,7 @@ import pandas as pd
 
 from plantbench.tables.truth import Truth
 
+RECALLS = np.linspace(0, 1, 101)  # where precision-recall curves are read, as in COCO
 Measure = Callable[[np.ndarray | None], float]  # weights in the order of the sorted group names
 
 

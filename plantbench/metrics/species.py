@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from plantbench.metrics.measures import Measure, aligned, class_codes, group_codes, mean_of
+from plantbench.metrics.measures import RECALLS, Measure, aligned, class_codes, group_codes, mean_of
 from plantbench.tables.truth import Truth, probability_columns
 
 
@@ -39,3 +39,15 @@ def measures(truth: Truth, predictions: pd.DataFrame) -> dict[str, Measure]:
     if "top5_recall" in found:
         found["loss"] = mean_of(-np.log(own[:, 0].clip(1e-8)), groups)
     return found | {f"recall/{name}": mean_of(true == said, groups, true == k) for k, name in enumerate(truth.classes)}
+
+
+def class_curves(truth: Truth, predictions: pd.DataFrame) -> dict[str, np.ndarray]:
+    """For each class that occurs, against the rest: the best precision at each of `RECALLS` or more."""
+    predictions, curves = aligned(truth, predictions), {}
+    for name, column in zip(truth.classes, probability_columns(truth.classes), strict=True):
+        by_probability = np.argsort(-predictions[column].to_numpy(), kind="stable")
+        right = (truth.table["label"] == name).to_numpy()[by_probability].cumsum()
+        if right[-1]:
+            best = np.maximum.accumulate((right / np.arange(1, len(right) + 1))[::-1])[::-1]
+            curves[name] = best[np.searchsorted(right / right[-1], RECALLS)]
+    return curves

@@ -76,6 +76,9 @@ class FrozenBackbone(nn.Module):
         """From images, or from (B, width) features."""
         features = inputs if inputs.ndim == 2 else self.frozen(inputs)
         with torch.autocast(inputs.device.type, enabled=False):
+            if torch.onnx.is_in_onnx_export():  # It cannot export a batch norm that has no weights.
+                norm: Any = self.head[0]
+                return self.head[1]((features - norm.running_mean) / (norm.running_var + norm.eps).sqrt())
             return self.head(features.float())
 
 

@@ -80,6 +80,16 @@ class DenseDetector(nn.Module):
                 return _losses(boxes, logits, points, targets)
             return [self.select(*image) for image in zip(boxes, logits, strict=True)]
 
+    def detect_one(self, image: torch.Tensor) -> dict[str, torch.Tensor]:
+        """What `forward` finds in one (1, 3, H, W) image, in a form that can be traced for any size."""
+        step = self.max_stride
+        below, right = ((step - side % step) % step for side in image.shape[2:])
+        boxes, logits, _ = self.cells(F.pad(image, (0, right, 0, below)))
+        return self.select(boxes[0], logits[0])
+
+    def keep_every_box(self) -> None:
+        self.min_score = 0
+
     def select(self, boxes: torch.Tensor, logits: torch.Tensor) -> dict[str, torch.Tensor]:
         """One image's cells → its plants. A plant gets one box, of its likeliest class."""
         scores = logits[:, 0].sigmoid()

@@ -27,6 +27,8 @@ class FasterRCNN(nn.Module):
     `pretrained` may be the path of a file that holds those weights.
     """
 
+    class_rows_are_contiguous = True  # The four rows of a class's box lie together, so `init` can move them.
+
     def __init__(
         self, num_classes: int, name: str | None = None, pretrained: bool | str = True, **arguments: Any
     ) -> None:
@@ -48,6 +50,9 @@ class FasterRCNN(nn.Module):
     def backbone_parameters(self) -> list[nn.Parameter]:
         """Those of the network beneath the feature pyramid."""
         return list(self.detector.backbone.part.body.parameters())
+
+    def keep_every_box(self) -> None:
+        self.detector.roi_heads.score_thresh = 0
 
     def forward(self, images: list[torch.Tensor], targets: list[dict[str, torch.Tensor]] | None = None) -> Any:
         kind = images[0].device.type

@@ -16,29 +16,28 @@ _BACKBONE_PREFIXES = ("backbone.", "frozen.1.", "detector.backbone.part.body.")
 
 
 def from_weights_file(name: str, file: Path, arguments: dict[str, Any]) -> nn.Module:
-    """timm passes over weights whose names it does not know, so compare the result with a random network."""
     if not file.is_file():
         raise InputError(f"model.pretrained={file}: there is no such file. Give a file, true or false.")
-    with torch.random.fork_rng([]):
-        random = timm.create_model(name, **arguments)
-    if _is_stored_model(file):
-        network = timm.create_model(name, **arguments)
-        _copy_backbone(load_file(file), network)
-    else:
-        network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)}, **arguments)
-
+    network, still_random = (_from_stored_model if _is_stored_model(file) else _from_timm_file)(name, file, arguments)
     classifier = set(classifier_parameters(network))
-    still_random = [
-        key
-        for (key, parameter), initial in zip(network.named_parameters(), random.parameters(), strict=True)
-        if parameter not in classifier and parameter.ndim > 1 and initial.any() and parameter.equal(initial)
+    missing = [
+        key for key, parameter in network.named_parameters() if key in still_random and parameter not in classifier
     ]
-    if still_random:
+    if missing:
         raise InputError(
-            f"model.pretrained={file}: the file has no weights that fit {listed(still_random, 3)} of {name}. "
-            "Set model.name to the network that it was saved from."
+            f"{file} has no weights that fit {listed(missing, 3)} of {name}. "
+            "Set model.name to the network that it was saved from, with the same input channels."
         )
     return network
+
+
+def _from_timm_file(name: str, file: Path, arguments: dict[str, Any]) -> tuple[nn.Module, set[str]]:
+    """timm passes over weights whose names it does not know, so compare the result with the network without them."""
+    with torch.random.fork_rng([]):
+        initial = timm.create_model(name, **arguments).state_dict()
+    network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(file)}, **arguments)
+    unchanged = {key for key, value in network.named_parameters() if value.ndim > 1 and value.equal(initial[key])}
+    return network, {key for key in unchanged if initial[key].any()}
 
 
 def classifier_parameters(network: Any) -> list[nn.Parameter]:
@@ -57,16 +56,20 @@ def _is_stored_model(file: Path) -> bool:
 
 
 @torch.no_grad()
-def _copy_backbone(stored: dict[str, torch.Tensor], network: nn.Module) -> None:
+def _from_stored_model(name: str, file: Path, arguments: dict[str, Any]) -> tuple[nn.Module, set[str]]:
     # A network cut down to its features has "stages_0" where the whole one has "stages.0".
     backbone = {
         key.removeprefix(prefix).replace("_", "."): value
-        for key, value in stored.items()
+        for key, value in load_file(file).items()
         for prefix in _BACKBONE_PREFIXES
         if key.startswith(prefix)
     }
+    network, still_random = timm.create_model(name, **arguments), set()
     classifier = set(classifier_parameters(network))  # Its rows may stand for other classes.
     for key, value in network.state_dict(keep_vars=True).items():
         source = backbone.get(key.replace("_", "."))
         if source is not None and source.shape == value.shape and value not in classifier:
             value.copy_(source)
+        else:
+            still_random.add(key)
+    return network, still_random

@@ -1,7 +1,7 @@
 """What the predictors of all tasks have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import nn
 
+from plantbench.errors import InputError
 from plantbench.preprocessing.sources import Item
 
 T = TypeVar("T")
@@ -39,6 +40,16 @@ class Predictor(ABC):
     def settings(self) -> dict[str, Any]:
         """The further fields of a subclass, which are stored with the model."""
         return {}
+
+    def recipe(self) -> dict[str, Any]:
+        """What a program needs, besides `settings`, to repeat this predictor's work around an exported network."""
+        return {}
+
+    def loose_samples(self, images: pd.DataFrame, times: Sequence[Any] | None) -> pd.DataFrame:
+        """Samples from images that belong to no dataset, with whatever else this task's table needs."""
+        if times is not None:
+            raise InputError(f"A {self.task} model takes no times.")
+        return images
 
     def for_ensemble(self, members: list[Any]) -> "Predictor":
         """The predictor that makes the table from the averaged outputs of these."""

@@ -63,6 +63,12 @@ class DetectionPredictor(Predictor):
     def settings(self) -> dict[str, Any]:
         return {"crop": self.crop, "levels": self.levels, "threshold": self.threshold}
 
+    def recipe(self) -> dict[str, Any]:
+        spans = (
+            [self.pyramid.span(level, _LEVEL_OVERLAP) for level in range(self.levels)] if self.pyramid else [(0, 1e9)]
+        )
+        return {"plant_sides": [[shortest, min(longest, 1e9)] for shortest, longest in spans]}
+
     def for_ensemble(self, members: list["DetectionPredictor"]) -> "DetectionPredictor":
         return replace(self, threshold=float(np.mean([member.threshold for member in members])))
 

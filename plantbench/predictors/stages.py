@@ -1,5 +1,6 @@
 """Giving each frame of a pot its growth stage, with the help of the pot's other frames."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from plantbench.batches import CropBatch
+from plantbench.errors import InputError
 from plantbench.metrics.stages import pot_rows
 from plantbench.phenotyping.decoding import advancing_path, paper_filter
 from plantbench.predictors.classification import ClassificationPredictor
@@ -29,6 +31,17 @@ class StagePredictor(ClassificationPredictor):
 
     def settings(self) -> dict[str, Any]:
         return {"decoder": self.decoder}
+
+    def loose_samples(self, images: pd.DataFrame, times: Sequence[Any] | None) -> pd.DataFrame:
+        """With `times`, the images are frames of one pot. Without, each shows a pot of its own."""
+        if times is None:
+            return images.assign(pot=images["id"], time=pd.Timestamp(0))
+        if len(times) != len(images):
+            raise InputError(f"There are {len(images)} images and {len(times)} times. Give one time for each.")
+        try:
+            return images.assign(pot="pot", time=pd.to_datetime(list(times), format="ISO8601"))
+        except (TypeError, ValueError) as error:
+            raise InputError("Give times as datetimes, or as text like 2022-04-03 14:30.") from error
 
     def predict_batch(self, batch: CropBatch) -> list[FrameOutput]:
         return list(map(FrameOutput, self.probabilities(batch), batch.usable, batch.dark))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
@@ -11,7 +10,7 @@ import pandas as pd
 
 from plantbench.files import in_threads
 from plantbench.formats.images import BLACK, cut_out, is_dark, read_color, read_depth, resized
-from plantbench.formats.tree import Unreadable
+from plantbench.formats.tree import Root, Unreadable
 from plantbench.phenotyping.depth import fill_holes, height_above_soil
 from plantbench.tables.dataset import BOX, longer_sides
 
@@ -75,7 +74,7 @@ class CutOuts:
     channels = 3
     cuts_boxes = True
 
-    def render(self, root: Path, photograph: Photograph) -> list[Item]:
+    def render(self, root: Root, photograph: Photograph) -> list[Item]:
         if photograph.boxes is None:
             fit = self.size / min(photograph.size)
             pixels = read_color(root, photograph.image, next((s for s in (1 / 8, 1 / 4, 1 / 2) if s >= fit), 1))
@@ -103,7 +102,7 @@ class PotCrops:
     def channels(self) -> int:
         return 4 if self.depth else 3
 
-    def render(self, root: Path, photograph: Photograph) -> list[Item]:
+    def render(self, root: Root, photograph: Photograph) -> list[Item]:
         width, height = photograph.size
         boxes = [[0, 0, width, height]] if photograph.boxes is None else photograph.boxes.round().astype(int).tolist()
         windows = [np.s_[ymin:ymax, xmin:xmax] for xmin, ymin, xmax, ymax in boxes]
@@ -148,7 +147,7 @@ class Scenes:
             return min(self.sides[0] / size.min(), self.sides[1] / size.max())
         return self.scale
 
-    def render(self, root: Path, photograph: Photograph) -> list[Item]:
+    def render(self, root: Root, photograph: Photograph) -> list[Item]:
         size = np.array(photograph.size)
         pixels = read_color(root, photograph.image, self.scale_for(size))
         exact = tuple(pixels.shape[1::-1] / size)
@@ -179,7 +178,7 @@ def source_from(description: dict[str, Any]) -> Source:
 
 
 def stream(
-    source: Source, root: Path, photographs: Photographs, failures: list[Unreadable] | None = None
+    source: Source, root: Root, photographs: Photographs, failures: list[Unreadable] | None = None
 ) -> Iterator[tuple[int, Item]]:
     """Each sample's row and pixels, decoding every file once. Given `failures`, unreadable files are added to it."""
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from plantbench.formats.images import cut_out, is_dark, read_color, read_depth, resized
 from plantbench.formats.tree import Unreadable
-from plantbench.metrics.detection import RECALLS, Matching
-from plantbench.metrics.measures import aligned, class_codes
+from plantbench.metrics.detection import Matching
+from plantbench.metrics.measures import RECALLS, aligned, class_codes
+from plantbench.metrics.species import class_curves
 from plantbench.phenotyping.depth import fill_holes, height_above_soil
 from plantbench.reports import plots
 from plantbench.reports.pages import Confusion, Picture, Section
@@ -48,12 +49,10 @@ def _confusions(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Sec
     p = predictions[probability_columns(truth.classes)].to_numpy()
     counts = np.bincount(true * count + said, minlength=count**2).reshape(count, count)
 
-    curves = {}
-    recalls = np.diag(counts) / np.maximum(counts.sum(axis=1), 1)
-    for kind in [kind for kind in np.argsort(recalls) if counts[kind].any()][: len(plots.PALETTE)]:
-        right = (true == kind)[np.argsort(-p[:, kind], kind="stable")].cumsum()
-        best = np.maximum.accumulate((right / np.arange(1, len(right) + 1))[::-1])[::-1]
-        curves[truth.classes[kind]] = RECALLS, best[np.searchsorted(right / right[-1], RECALLS)]
+    recalls = pd.Series(np.diag(counts) / np.maximum(counts.sum(axis=1), 1), truth.classes).sort_values(kind="stable")
+    every_curve = class_curves(truth, predictions)
+    weakest = [name for name in recalls.index if name in every_curve][: len(plots.PALETTE)]
+    curves = {name: (RECALLS, every_curve[name]) for name in weakest}
     which = "Each class" if len(curves) >= count else f"The {len(curves)} classes with the lowest recall, each"
 
     wrong = truth.table.assign(said=predictions["predicted"], sure=p[np.arange(len(p)), said])[true != said]

@@ -65,6 +65,30 @@ def _averaged(points: pd.DataFrame, most: int = 40) -> pd.DataFrame:
     return points.groupby(np.arange(len(points)) * most // max(len(points), most)).mean()
 
 
+def data_curves(curves: dict[str, pd.DataFrame], metric: str, title: str, file_type: str, creator: str) -> bytes:
+    """Score against the amount of training data, as an image file. Each curve has `samples`, `mean` and `sd`."""
+    scale = 100 if is_fraction(metric) else 1
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure((6.4, 4.2), layout="constrained")
+        axes = figure.subplots()
+        lines: list[Any] = [
+            axes.errorbar(
+                points["samples"], scale * points["mean"], scale * points["sd"].fillna(0), fmt="o-", capsize=3
+            )
+            for points in curves.values()
+        ]
+        axes.set(xscale="log", xlabel="training samples in a fold", ylabel=with_unit(metric))
+        axes.set_title(title, fontsize=10)
+        axes.set_xticks(sorted({round(count) for points in curves.values() for count in points["samples"]}))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.minorticks_off()
+        if len(curves) > 1:
+            figure.legend(lines, list(curves), loc="outside lower center", fontsize=8)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=file_type, dpi=200, metadata={"Creator": creator})
+    return buffer.getvalue()
+
+
 def precision_recall(curves: dict[str, tuple[np.ndarray, np.ndarray]], caption: str) -> list[Picture]:
     pictures: list[Picture] = []
     with plot(pictures, caption) as axes:

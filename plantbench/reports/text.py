@@ -83,9 +83,15 @@ def with_spread(metric: str, summary: dict[str, Any]) -> str:
 
 
 def as_range(metric: str, interval: list[float] | None, sign: str = "") -> str:
-    if interval and is_fraction(metric) and not sign:  # a t interval knows no limits, but a percentage does
-        interval = [min(max(end, 0), 1) for end in interval]
+    if interval and is_fraction(metric):  # A t interval knows no limits, but a percentage or a difference of two does.
+        interval = [min(max(end, -1 if sign else 0), 1) for end in interval]
     return " to ".join(shown(metric, end, sign) for end in interval) if interval else "–"
+
+
+def as_p_value(p: float | None) -> str:
+    if p is None:
+        return "–"
+    return f"{p:.3f}" if p >= 0.001 else "<0.001"
 
 
 def folds_done(scores: dict[str, Any]) -> str:

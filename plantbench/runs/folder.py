@@ -15,7 +15,7 @@ from filelock import FileLock
 from plantbench.errors import InputError
 from plantbench.files import write_json
 from plantbench.runs.migrations import upgrade_config, upgrade_settings
-from plantbench.scoring import has_labels, score_folds
+from plantbench.scoring import has_labels, over_folds, score_folds
 from plantbench.splits import ids_in
 from plantbench.tables.truth import Truth
 from plantbench.tables.writing import write_parquet
@@ -35,6 +35,17 @@ def read_record(path: Path, what: str, newest: int = FORMAT_VERSION) -> dict[str
     if record.get("format_version", 0) > newest:
         raise InputError(f"{path}: a newer plantbench wrote this {what}. Upgrade plantbench.")
     return record
+
+
+def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """With dotted keys, as on the command line."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
 
 
 def read_folds(path: Path) -> pd.DataFrame:
@@ -164,6 +175,10 @@ class Run:
             finished = [fold.number for fold in self.all_folds if fold.trained]
             planned = self.record["folds"]
             scores |= {"complete": len(finished) == planned, "folds_finished": finished, "folds_planned": planned}
+        else:
+            own = [self.fold(number).status.get("own_test_scores", {}) for number in scores["folds_finished"]]
+            for name in dict.fromkeys(name for values in own for name in values):
+                scores["metrics"][name] = over_folds([values.get(name) for values in own])
         return scores | {"simulated": self.record["simulated"]}
 
     @property

@@ -1,20 +1,24 @@
 """Truth + predictions → scores. Every figure that plantbench reports comes through here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from plantbench.errors import InputError
 from plantbench.files import in_threads
 from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth, among
 
+#: What the name of a metric of the user's begins with. Its unit is unknown, so it is shown as it is.
+OWN = "own/"
+
 
 def is_fraction(metric: str) -> bool:
     """Fractions are shown as percentages, and higher is better. For the others, nearer to 0 is better."""
-    return metric.split("/")[0] not in ("loss", "count_mae", "count_bias", "onset_mae_hours")
+    return metric.split("/")[0] not in ("loss", "count_mae", "count_bias", "onset_mae_hours", "own")
 
 
 def shown(metric: str, value: float | None, sign: str = "") -> str:
@@ -28,6 +32,15 @@ def score_part(truth: Truth, predictions: pd.DataFrame, reference: bool = False)
     measures = SPECS[truth.task].measures(truth, predictions, reference)
     values = {name: measure(None) for name, measure in measures.items()}
     return {name: None if np.isnan(value) else value for name, value in values.items()}
+
+
+def own_score(metric: Callable[..., Any], name: str, truth: Truth, predictions: pd.DataFrame) -> float | None:
+    """A user's metric. It gets copies of the tables, so that it cannot change what is scored and stored."""
+    value = metric(truth.table.copy(), predictions.copy())
+    try:
+        return float(value) if np.isfinite(float(value)) else None
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"The metric {name} must return one number, but gave a {type(value).__name__}.") from error
 
 
 def tested_parts(truth: Truth, folds: pd.DataFrame, predictions: pd.DataFrame) -> Iterator[tuple[Truth, pd.DataFrame]]:

@@ -80,11 +80,32 @@ class Resampled:
     def interval(self, entry: int) -> list[float]:
         return self._interval(self.means[entry], self.replicates[entry])
 
-    def difference(self, entry: int, baseline: int) -> tuple[float, list[float], float]:
-        """Entry minus baseline, its 95% interval, and the two-sided p-value."""
-        value = float(self.means[entry] - self.means[baseline])
-        replicates = self.replicates[entry] - self.replicates[baseline]
+    def difference(self, entry: int | list[int], baseline: int | list[int]) -> tuple[float, list[float], float]:
+        """Entry minus baseline, its 95% interval, and the two-sided p-value.
+
+        Either may be a list of entries that differ only in their seed. Their mean is then compared, and the interval
+        also covers how they vary.
+        """
+        entries, baselines = np.atleast_1d(entry), np.atleast_1d(baseline)
+        ours, theirs = np.array(self.means)[entries], np.array(self.means)[baselines]
+        value = float(ours.mean() - theirs.mean())
+        by_entry = np.array(self.replicates)
+        replicates = by_entry[entries].mean(axis=0) - by_entry[baselines].mean(axis=0)
         error, freedom = self._error(replicates)
+        if seed_variance := _seed_variance(ours, theirs):
+            # Welch and Satterthwaite's degrees of freedom, for a sum of variances that are each estimated.
+            total = error**2 + sum(variance for variance, _ in seed_variance)
+            spread = error**4 / freedom + sum(variance**2 / own for variance, own in seed_variance)
+            error, freedom = total**0.5, total**2 / spread if spread else freedom
+        half = float(stdtrit(freedom, 0.975)) * error
         p = 2 * float(stdtr(freedom, -abs(value) / max(error, 1e-12)))
         # However consistent they are, n groups all favour one of two equal models once in 2^(n-1) times.
-        return value, self._interval(value, replicates), max(p, 0.5 ** min(self.groups - 1, 60))
+        return value, [value - half, value + half], max(p, 0.5 ** min(self.groups - 1, 60))
+
+
+def _seed_variance(*sides: np.ndarray) -> list[tuple[float, int]]:
+    """What seeds add to the variance of a difference of means: each term, with its degrees of freedom."""
+    repeated = [scores for scores in sides if len(scores) > 1]
+    if len(repeated) == 1:  # The side with one seed is taken to vary as much as the other.
+        return [(float(repeated[0].var(ddof=1)) * (1 / len(repeated[0]) + 1), len(repeated[0]) - 1)]
+    return [(float(scores.var(ddof=1)) / len(scores), len(scores) - 1) for scores in repeated]

@@ -31,6 +31,8 @@ class TaskSpec(ABC):
     name: str
     #: The metrics of a whole split. Those of one class or size have its name after a slash.
     metrics: tuple[str, ...]
+    #: Those of them that a table of many runs has room for, beginning with the headline.
+    main_metrics: tuple[str, ...]
     #: The metric that ranks runs by default.
     headline: str
     #: The validation metric behind the plateau rule, early stopping and the choice of weights.
@@ -64,6 +66,13 @@ class TaskSpec(ABC):
     ) -> tuple[pd.DataFrame, list[str]]:
         """The table and the classes of the truth. Anything that the user should know is added to `notes`."""
 
+    def check_trainable(self, truth: Truth, root: Path) -> None:  # noqa: B027 (most tasks have nothing to check)
+        """Refuse a truth that a model can be scored on, but not trained on."""
+
+    def samples_to_predict(self, dataset: Dataset, truth: Truth) -> pd.DataFrame:
+        """The samples that a model must see in order to predict those of `truth`."""
+        return truth.samples
+
     def strata(self, table: pd.DataFrame) -> pd.Series:
         """For each row of the truth, the value that every split should get its share of."""
         return table["species"] if "species" in table else table["label"]
@@ -75,6 +84,10 @@ class TaskSpec(ABC):
     @abstractmethod
     def detailed_metrics(self, truth: Truth) -> list[str]:
         """The metrics of single classes or sizes that a sweep can optimise."""
+
+    @abstractmethod
+    def precision_curves(self, truth: Truth, predictions: pd.DataFrame) -> dict[str, np.ndarray]:
+        """For each class that occurs, its precision at each of `RECALLS`."""
 
     def with_breakdown_columns(self, samples: pd.DataFrame) -> pd.DataFrame:
         """The samples, with any further column by which a report should break the score down."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError, listed
+from plantbench.metrics.species import class_curves
 from plantbench.specs.base import TaskSpec
 from plantbench.specs.cells import class_names, fractions
 from plantbench.tables.sheets import Sheet
@@ -15,6 +16,10 @@ from plantbench.tables.truth import Truth, probability_columns
 class ClassificationSpec(TaskSpec):
     headline = "accuracy"
     monitor = "loss"
+    settings: tuple[str, ...] = ("loss", "data.mixup", "data.cutmix", "data.balance_classes")
+
+    def precision_curves(self, truth: Truth, predictions: pd.DataFrame) -> dict[str, np.ndarray]:
+        return class_curves(truth, predictions)
 
     def submission_limits(self, tests: int, classes: int) -> tuple[int, int]:
         return 1000 + 3 * tests, 250 + 10 * classes

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError
@@ -21,6 +22,7 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 class DetectionSpec(TaskSpec):
     name = "detection"
     metrics = ("ap", "ap50", "ap75", "ar1", "ar10", "ar100", "ap_dense", "count_mae")
+    main_metrics = ("ap", "ap50", "count_mae")
     headline = "ap"
     monitor = "ap"
     settings = ("data.classes", "data.sides", "data.plant_px")
@@ -50,6 +52,11 @@ class DetectionSpec(TaskSpec):
         if len(truth.classes) > 1:
             names += [f"ap/{name}" for name in truth.classes]
         return names
+
+    def precision_curves(self, truth: Truth, predictions: pd.DataFrame) -> dict[str, np.ndarray]:
+        """At an IoU of 0.5, with no cap on the detections."""
+        by_class = detection.Matching(truth, predictions).precision[0, :, :, -1].T
+        return {name: curve for name, curve in zip(truth.classes, by_class, strict=True) if curve[0] > -1}
 
     def submission_limits(self, tests: int, classes: int) -> tuple[int, int]:
         return 100_000 + 1000 * tests, 250

@@ -22,7 +22,7 @@ from plantbench.tables.truth import Truth
 class SpeciesSpec(ClassificationSpec):
     name = "species"
     metrics = ("accuracy", "top5_recall", "balanced_accuracy", "macro_f1", "loss")
-    settings = ("loss",)
+    main_metrics = ("accuracy", "balanced_accuracy", "macro_f1")
     report_sections = ("confusions",)
     counted_unit = "Samples"
 
@@ -37,10 +37,11 @@ class SpeciesSpec(ClassificationSpec):
                 f"{dataset.root}: read as {dataset.format}, it has no species labels. Try experiment=stages."
             )
         classes = sorted(table["label"].unique())
-        if len(classes) < 2:
-            found = listed(classes) or "none"
-            raise InputError(f"{dataset.root}: classifying needs two species or more; found {found}.")
         return with_groups(dataset.root, table.assign(species=table["label"]), settings.group, notes), classes
+
+    def check_trainable(self, truth: Truth, root: Path) -> None:
+        if len(truth.classes) < 2:
+            raise InputError(f"{root}: classifying needs two species or more; found {listed(truth.classes) or 'none'}.")
 
     def measures(self, truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, Measure]:
         return species.measures(truth, predictions)

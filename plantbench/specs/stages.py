@@ -18,8 +18,9 @@ from plantbench.tables.truth import Truth
 class StageSpec(ClassificationSpec):
     name = "stages"
     metrics = ("accuracy", "smoothed_accuracy", "raw_accuracy", "onset_mae_hours", "loss")
+    main_metrics = ("accuracy", "raw_accuracy", "onset_mae_hours")
     settings = (
-        "loss",
+        *ClassificationSpec.settings,
         "decoder",
         "data.stages",
         "data.labels",
@@ -51,6 +52,10 @@ class StageSpec(ClassificationSpec):
             pots = frames["pot"].nunique() - labelled["pot"].nunique()
             notes.append(f"{unlabelled:,} frames, {pots:,} whole pots among them, are unlabelled and take no part.")
         return with_groups(dataset.root, labelled, settings.group, notes), list(settings.stages)
+
+    def samples_to_predict(self, dataset: Dataset, truth: Truth) -> pd.DataFrame:
+        """A pot is decoded from all its frames, also the unlabelled ones."""
+        return dataset.images[dataset.images["pot"].isin(truth.table["pot"].unique())]
 
     def strata(self, table: pd.DataFrame) -> pd.Series:
         """A pot passes through every stage, so only its species is worth spreading over the splits."""

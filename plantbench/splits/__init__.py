@@ -65,11 +65,17 @@ def species_list(names: Any) -> list[str] | None:
 
 
 def make_folds(
-    truth: Truth, cv: Scheme, train_species: list[str] | None = None, frozen: pd.DataFrame | None = None
+    truth: Truth,
+    cv: Scheme,
+    train_species: list[str] | None = None,
+    frozen: pd.DataFrame | None = None,
+    train_fraction: float = 1.0,
 ) -> pd.DataFrame:
     """`frozen` is a benchmark's folds table. It fixes the test parts; validation is each entrant's own affair."""
     if not 0 <= cv.val_fraction < 1 or not 0 < cv.test_fraction < 1:
         raise InputError("cv.val_fraction and cv.test_fraction are shares of the groups: give them between 0 and 1.")
+    if not 0 < train_fraction <= 1:
+        raise InputError(f"data.train_fraction={train_fraction} must be above 0 and at most 1.")
     samples, groups = truth.samples, Groups(truth, cv.seed)
     allowed = _of_species(samples, train_species)
     tables = []
@@ -79,6 +85,8 @@ def make_folds(
             raise InputError(f"Fold {fold} has nothing to train on. Use another cv scheme, or more data.")
         if cv.val_fraction and not (parts == _VAL).any():
             parts[groups.set_aside(parts == _TRAIN, cv.val_fraction, "val")] = _VAL
+        if train_fraction < 1:
+            parts[(parts == _TRAIN) & ~groups.nested_subset(parts == _TRAIN, train_fraction)] = _UNUSED
         table = samples[["id", "group"]].assign(fold=fold, part=pd.Categorical.from_codes(parts, PARTS))
         tables.append(table[parts != _UNUSED])
     folds = pd.concat(tables, ignore_index=True)

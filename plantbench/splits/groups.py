@@ -53,14 +53,27 @@ class Groups:
             total[fold] += self.sizes[group]
         return fold_of[self.of_sample]
 
-    def set_aside(self, among: np.ndarray, fraction: float, part: str) -> np.ndarray:
-        """The samples of `fraction` of the groups, spread over the strata, and never a class's last group."""
-        chance = self._chance_of_each(part)
+    def _shuffled_by_stratum(self, among: np.ndarray, purpose: str) -> dict[str, list[int]]:
+        chance = self._chance_of_each(purpose)
         members = defaultdict(list)
         for group in sorted(np.unique(self.of_sample[among]).tolist(), key=chance.__getitem__):
             members[self.strata[group]].append(group)
+        return members
+
+    def nested_subset(self, among: np.ndarray, fraction: float) -> np.ndarray:
+        """The samples of `fraction` of the groups, and of at least one of each stratum.
+
+        The groups are taken from one fixed order, so a smaller fraction is always a subset of a larger one.
+        """
+        members = self._shuffled_by_stratum(among, "train fraction")
+        queue = sorted((rank / len(groups), group) for groups in members.values() for rank, group in enumerate(groups))
+        wanted = max(len(members), round(fraction * len(queue)))
+        return among & np.isin(self.of_sample, [group for _, group in queue[:wanted]])
+
+    def set_aside(self, among: np.ndarray, fraction: float, part: str) -> np.ndarray:
+        """The samples of `fraction` of the groups, spread over the strata, and never a class's last group."""
         queue = []
-        for stratum, groups in members.items():
+        for stratum, groups in self._shuffled_by_stratum(among, part).items():
             offset = self._chance(f"{part} stratum", stratum)
             queue += [((rank + offset) / len(groups), group) for rank, group in enumerate(groups)]
         left = Counter(label for _, group in queue for label in self.labels[group])

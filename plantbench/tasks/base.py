@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Literal
 
 import pandas as pd
@@ -18,11 +19,12 @@ from plantbench.errors import InputError, listed
 from plantbench.models.backbones import backbone_parameters
 from plantbench.optim import ConstantSchedule, PlateauSchedule
 from plantbench.predictors import PREDICTORS, Predictor
-from plantbench.scoring import has_labels, is_fraction, score_part
+from plantbench.scoring import OWN, has_labels, is_fraction, own_score, score_part
 from plantbench.specs import TaskSpec
 from plantbench.tables.truth import Truth
 
 EvaluationBatch = ClassificationBatch | SceneBatch
+OwnMetric = Callable[[pd.DataFrame, pd.DataFrame], float]
 
 
 class PlantTask(LightningModule, ABC):
@@ -37,6 +39,9 @@ class PlantTask(LightningModule, ABC):
             rate after ten validations without improvement. Plateau schedulers are stepped after each validation.
         scheduler_interval: Whether a scheduler from outside plantbench advances each `epoch` or each `step`.
         backbone_lr_share: The factor on the learning rate for the network's backbone.
+        metrics: Your own metrics by name, which are logged as `val/own/NAME` and `test/own/NAME`. Each is called with
+            the split's table of labels and its predictions table, and returns a number.
+        compile: Whether training runs through `torch.compile`. Validation and prediction never do.
 
     Attributes:
         log_every_step: If False, values are logged only at the steps that loggers record. That saves about a
@@ -57,11 +62,16 @@ class PlantTask(LightningModule, ABC):
         scheduler: Callable[[Optimizer], LRScheduler] | None = PlateauSchedule,
         scheduler_interval: Literal["epoch", "step"] = "epoch",
         backbone_lr_share: float = 1.0,
+        metrics: Mapping[str, OwnMetric] | None = None,
+        compile: bool = False,
     ) -> None:
         super().__init__()
         self.network = network.to(memory_format=torch.channels_last)
         self.make_optimizer, self.make_scheduler = optimizer, scheduler
         self.scheduler_interval, self.backbone_lr_share = scheduler_interval, backbone_lr_share
+        self.own_metrics, self.is_compiled = dict(metrics or {}), compile
+        if compile:
+            self.part_to_compile().compile()
         self.log_every_step = True
         self.curves: dict[str, torch.Tensor] = {}
         self.predictions = pd.DataFrame()
@@ -73,6 +83,9 @@ class PlantTask(LightningModule, ABC):
     @abstractmethod
     def training_values(self, batch: Any) -> dict[str, torch.Tensor]:
         """The `loss` of one training batch, and any other values to log as `train/NAME`."""
+
+    def part_to_compile(self) -> nn.Module:
+        return self.network
 
     def predictor_settings(self) -> dict[str, Any]:
         """The task's own arguments for its predictor."""
@@ -141,9 +154,14 @@ class PlantTask(LightningModule, ABC):
         """Returns the predictor's output for each sample, and keeps it for the table at the end of the epoch."""
         if batch_idx == 0:
             self._outputs = {}
-        outputs = self.predictor(self.data).predict_batch(batch)
+        with self.uncompiled():
+            outputs = self.predictor(self.data).predict_batch(batch)
         self._outputs.update(zip(batch.rows.tolist(), outputs, strict=True))
         return outputs
+
+    def uncompiled(self) -> AbstractContextManager[Any]:
+        """Each new shape would be compiled anew, and scores must be those of the stored, uncompiled model."""
+        return torch.compiler.set_stance("force_eager") if self.is_compiled else nullcontext()
 
     def on_validation_epoch_end(self) -> None:
         truth = self._gather_predictions("val")
@@ -177,7 +195,13 @@ class PlantTask(LightningModule, ABC):
 
     def _score(self, split: str, truth: Truth) -> None:
         self.scores = score_part(truth, self.predictions)
+        for name, metric in self.own_metrics.items():
+            self.scores[OWN + name] = own_score(self.as_table_metric(metric), name, truth, self.predictions)
         self.log_exactly({f"{split}/{name}": value for name, value in self.scores.items()})
+
+    def as_table_metric(self, metric: Any) -> OwnMetric:
+        """One of `metrics`, as a function of the two tables."""
+        return metric
 
     def log_exactly(self, values: Mapping[str, float | None]) -> None:
         """Log values on which all devices agree, without rounding them to float32. Undefined ones are left out."""

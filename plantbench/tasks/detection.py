@@ -42,6 +42,11 @@ class DetectionTask(PlantTask):
         super().__init__(network, **settings)
         self.calibration = {"threshold": 0.5}
 
+    def part_to_compile(self) -> nn.Module:
+        """Only the backbone. The rest of a detector changes its shapes with the number of plants."""
+        backbones = [module for name, module in self.network.named_modules() if name.split(".")[-1] == "backbone"]
+        return backbones[0] if backbones else self.network
+
     def training_values(self, batch: DetectionBatch) -> dict[str, torch.Tensor]:
         losses = self.network(batch.inputs(), batch.targets)
         if not isinstance(losses, dict):
@@ -66,7 +71,7 @@ class DetectionTask(PlantTask):
         rows = list(range(0, len(examples), 1 + len(examples) // _IMAGES_FOR_THRESHOLD))
         predictor = self.predictor(self.data)
         self.network.eval()
-        with self.data.hardware.autocast():
+        with self.data.hardware.autocast(), self.uncompiled():
             outputs = predictor.predict_batch(examples.collate([examples[row] for row in rows]))
         self.network.train()
         samples = training.samples.iloc[rows]

@@ -10,7 +10,7 @@ class SpeciesTask(ClassificationTask):
     Args:
         network: Takes (B, 3, S, S) images from 0 to 1, and returns (B, `num_classes`) logits.
         loss: Takes logits and labels. The default is cross-entropy.
-        **settings: Those of `PlantTask`, such as `optimizer` and `scheduler`.
+        **settings: `mixup` and `cutmix`, as for `ClassificationTask`, and those of `PlantTask`, such as `optimizer`.
     """
 
     spec = SPECS["species"]

@@ -19,7 +19,7 @@ class StageTask(ClassificationTask):
         loss: Takes logits and labels. The default is cross-entropy; `plantbench.losses` has ordinal ones.
         decoder: `path` for the likeliest sequence of stages that never goes back, `paper` for the RGB-D paper's
             filter, or `raw` for each frame's own likeliest stage. It has no effect on training.
-        **settings: Those of `PlantTask`, such as `optimizer` and `scheduler`.
+        **settings: `mixup` and `cutmix`, as for `ClassificationTask`, and those of `PlantTask`, such as `optimizer`.
     """
 
     spec = SPECS["stages"]

@@ -102,7 +102,7 @@ def validation_loss_of_the_stored_model(run):
 
 
 @pytest.mark.parametrize("optim", ["adam_plateau", "adamw_cosine"])
-@pytest.mark.parametrize("callback", ["callbacks=ema", "callbacks.end._target_=tests.own_parts.ShrinksAtTheEnd"])
+@pytest.mark.parametrize("callback", ["optim.ema=0.9", "callbacks.end._target_=tests.own_parts.ShrinksAtTheEnd"])
 def test_weights_that_a_callback_replaces_are_the_ones_validated_and_stored(short, optim, callback):
     run = plantbench.run(*short, f"optim={optim}", callback)
     assert run.fold(0).status["validation"]["loss"] == pytest.approx(validation_loss_of_the_stored_model(run), abs=1e-6)

@@ -15,25 +15,8 @@ import pandas as pd
 import pytest
 
 import plantbench
-from plantbench.callbacks import TimeLeft
 from plantbench.cli import main
 from tests.tools import COMMAND, command, same_weights, write
-
-
-@pytest.fixture
-def stop_at(monkeypatch):
-    """Send this process a signal at the end of one step."""
-
-    def arrange(step, number):
-        sent = []
-
-        def signal_once(self, trainer, *arguments):
-            if trainer.global_step == step and not sent:
-                sent.append(os.kill(os.getpid(), number))
-
-        monkeypatch.setattr(TimeLeft, "on_train_batch_end", signal_once)
-
-    return arrange
 
 
 @pytest.mark.parametrize(
@@ -50,7 +33,7 @@ def test_a_signal_saves_and_the_same_command_resumes(recipes, runs, stop_at, tas
 OWN = "tests.own_parts"
 EXACT = {
     "every epoch, plateau": "optim=adam_plateau optim.patience=1 optim.lr=0.1 callbacks=[lr_monitor,checkpoint]",
-    "accumulation, EMA": "trainer.accumulate_grad_batches=2 trainer.val_check_interval=4 callbacks=ema",
+    "accumulation, EMA": "trainer.accumulate_grad_batches=2 trainer.val_check_interval=4 optim.ema=0.9",
     "torch's plateau, EarlyStopping": "optim.lr=0.1 "
     "optim.scheduler._target_=torch.optim.lr_scheduler.ReduceLROnPlateau "
     "optim.scheduler.patience=0 callbacks.stop._target_=lightning.pytorch.callbacks.EarlyStopping "

@@ -1,26 +1,15 @@
-import json
 import os
 import socket
-import struct
 import subprocess
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
-from wandb.proto.wandb_internal_pb2 import Record
 
 import plantbench
 from plantbench.scoring import score_part
-from tests.tools import COMMAND, command, without
-
-
-def in_a_process(*arguments, **environment):
-    done = subprocess.run(
-        [*COMMAND, *arguments], capture_output=True, text=True, env=os.environ | environment, timeout=400
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from tests.tools import COMMAND, command, in_a_process, without
 
 
 @pytest.mark.parametrize(
@@ -106,74 +95,3 @@ def test_two_nodes_on_loopback_train_one_fold(recipes):
     run = plantbench.Run("run")
     assert run.fold(0).status["hardware"]["devices"] == 2
     assert run.predictions["id"].tolist() == run.ids(0, "test").tolist()
-
-
-def read_offline(path):
-    """A .wandb file is a log of protobuf records, in pieces that never cross a 32 KiB block."""
-    data, position, pieces, found = path.read_bytes(), 7, b"", {"summary": {}, "history": 0}
-    while position + 7 <= len(data):
-        if (left := -position % 32768) and left < 7:
-            position += left
-        _, length, kind = struct.unpack_from("<IHB", data, position)
-        pieces, position = pieces + data[position + 7 : position + 7 + length], position + 7 + length
-        if kind in (1, 4):  # whole, or the last piece
-            record, pieces = Record.FromString(pieces), b""
-            for item in [*record.summary.update, *record.history.item]:
-                found["summary"][item.key or ".".join(item.nested_key)] = json.loads(item.value_json)
-            found["history"] += record.HasField("history")
-            found |= {name: getattr(record, name) for name in ("run", "exit") if record.HasField(name)}
-    return found
-
-
-@pytest.fixture
-def offline(tmp_path):
-    return {name: str(tmp_path / "wandb-home") for name in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR")}
-
-
-def test_wandb_gets_a_run_for_each_fold_and_a_summary_with_the_same_figures(recipes, offline):
-    sweep = [
-        "run",
-        "-m",
-        *recipes["species"],
-        "cv.folds=2",
-        "optim.lr=0.001,0.01",
-        "logger=wandb",
-        "logger.mode=offline",
-        "out=sweep",
-    ]
-    in_a_process(*sweep, **offline)
-    in_a_process(*sweep, **offline)  # nothing is left to log
-    assert len(list(Path("sweep").rglob("*.wandb"))) == 6
-    for path in Path("sweep").glob("species-*"):
-        run = plantbench.Run(path)
-        logged = {each["run"].run_id: each for each in map(read_offline, path.glob("wandb/offline-*/*.wandb"))}
-        *folds, summary = (logged[f"{run.record['identity']}-{name}"] for name in ("fold-0", "fold-1", "summary"))
-        assert len({each["run"].run_group for each in logged.values()}) == 1
-        for name, metric in run.scores["metrics"].items():
-            assert summary["summary"][f"test/{name}"] == metric["mean"]
-            assert [fold["summary"][f"test/{name}"] for fold in folds] == metric["folds"]
-        assert folds[0]["history"] == len(run.fold(0).history)
-        assert any(key.startswith("sample_predictions") for key in folds[0]["summary"])
-
-
-def test_wandb_marks_a_crash_as_failed(recipes, offline):
-    arguments = [
-        *COMMAND,
-        "run",
-        *recipes["species"],
-        "model.nan_after=2",
-        "logger=wandb",
-        "logger.mode=offline",
-        "out=run",
-    ]
-    assert subprocess.run(arguments, env=os.environ | offline).returncode == 1
-    (path,) = Path("run").glob("wandb/offline-*/*.wandb")
-    assert read_offline(path)["exit"].exit_code == 1
-
-
-def test_under_a_wandb_agent_the_agents_run_gets_the_objective(recipes, offline):
-    overrides = [*recipes["species"], "cv.only=0", "test=false", "logger=wandb", "logger.mode=offline", "out=run"]
-    in_a_process("run", *overrides, WANDB_RUN_ID="agents", WANDB_SWEEP_ID="sweep1", **offline)
-    logged = {each["run"].run_id: each for each in map(read_offline, Path("run").glob("wandb/offline-*/*.wandb"))}
-    assert sorted(each["run"].sweep_id for each in logged.values()) == ["", "sweep1"]
-    assert logged["agents"]["summary"]["val/accuracy"] == plantbench.Run("run").fold(0).status["validation"]["accuracy"]

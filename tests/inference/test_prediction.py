@@ -1,15 +1,12 @@
-import json
 import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image
 
 import plantbench
-from plantbench.formats.images import cut_out, read_color
 from plantbench.tables.dataset import BOX
 from tests.tools import REAL, class_folders, command, needs_real_data, write
 
@@ -109,23 +106,3 @@ def test_pots_and_predict_on_a_real_tray(recipes, runs):
     assert "data.depth=false" in command("predict", runs["stages"].path, *arguments, status=2).err
     command("predict", plantbench.run(*recipes["stages"], "data.depth=false", "cv.only=0").path, *arguments)
     assert pd.read_csv("out/predictions.csv").groupby("pot").size().tolist() == [54] * 12
-
-
-def test_export_records_classes_and_preprocessing(runs, task):
-    assert plantbench.export(runs[task], "model.onnx") < 1e-3
-    about = onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map
-    assert json.loads(about["classes"]) == runs[task].truth.classes
-    assert (
-        json.loads(about["preprocessing"])["kind"]
-        == {"species": "CutOuts", "detection": "Scenes", "stages": "PotCrops"}[task]
-    )
-
-
-def test_an_exported_classifier_gives_the_runs_own_probabilities(runs):
-    run = runs["species"]
-    plantbench.export(run, "model.onnx")
-    saved = run.predictions.merge(run.truth.table[["id", *BOX]]).iloc[0]
-    square = Image.fromarray(cut_out(read_color(Path(run.record["root"]), saved["image"]), saved[BOX].to_numpy()))
-    pixels = np.float32(square.resize((24, 24), Image.BILINEAR)).transpose(2, 0, 1)[None] / 255
-    (p,) = onnxruntime.InferenceSession("model.onnx").run(None, {"images": pixels})
-    assert p[0] == pytest.approx(saved.filter(like="p_").tolist(), abs=0.01)

@@ -92,3 +92,17 @@ def test_trays_of_one_species_fall_in_different_folds_of_like_size(seed):
     assert (len(tests), len(trays), trays["group"].nunique(), len(sown)) == (7590, 168, 168, 158)
     assert trays.groupby(["fold", trays["group"].map(sown)]).size().max() == 1
     assert np.abs(tests.groupby("fold").size() / 759 - 1).max() < 0.15
+
+
+@given(st.lists(st.integers(4, 30), min_size=2, max_size=4), st.integers(0, 99))
+def test_train_fractions_are_nested_keep_every_class_and_leave_the_other_splits_alone(class_sizes, seed):
+    truth, cv = plants([[2] * size for size in class_sizes]), Scheme("holdout", seed=seed)
+    whole, smaller = make_folds(truth, cv), set()
+    groups = whole.query("part == 'train'")["group"].nunique()
+    for fraction in (0.01, 0.3, 0.6, 1):
+        folds = make_folds(truth, cv, train_fraction=fraction)
+        training = folds.query("part == 'train'")
+        assert smaller <= (smaller := set(training["id"]))
+        assert training["group"].nunique() == max(len(class_sizes), round(fraction * groups)) == len(training) / 2
+        assert truth.only(training["id"]).table["label"].nunique() == len(class_sizes)
+        assert folds.query("part != 'train'").to_numpy().tolist() == whole.query("part != 'train'").to_numpy().tolist()

@@ -1,0 +1,121 @@
+"""`plantbench.load`: a trained run as an object to call."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from torch import nn
+
+from plantbench.errors import InputError
+from plantbench.formats.tree import IMAGES, Tree
+from plantbench.inference.ensemble import Ensemble, Folds
+from plantbench.inference.job import Predicted, PredictionJob
+from plantbench.inference.loose_images import LooseImage, LooseImages
+from plantbench.inference.prediction import PREDICT
+from plantbench.runs.folder import Run
+
+
+class Model:
+    """The stored model of one fold, or the mean of several. Get one from `plantbench.load`."""
+
+    def __init__(self, run: Run, ensemble: Ensemble) -> None:
+        self.run, self._ensemble = run, ensemble
+
+    def __repr__(self) -> str:
+        return f"<{self.run.task} model of {self.run.path}, folds {self._ensemble.folds}>"
+
+    @property
+    def classes(self) -> list[str]:
+        return self._ensemble.predictor.classes
+
+    @property
+    def networks(self) -> list[nn.Module]:
+        """Each fold's `nn.Module`, in evaluation mode."""
+        return [model.predictor.network for model in self._ensemble.models]
+
+    @property
+    def network(self) -> nn.Module:
+        """The `nn.Module`. If several folds were loaded, that of the first."""
+        return self.networks[0]
+
+    def __call__(
+        self,
+        images: LooseImage | Iterable[LooseImage],
+        *,
+        depth: LooseImage | Iterable[LooseImage] | None = None,
+        times: Sequence[Any] | None = None,
+        pots: Path | str | None = None,
+        time_format: str | None = None,
+    ) -> pd.DataFrame:
+        """Predict, and write nothing.
+
+        Args:
+            images: A folder or a time-lapse, as for `predict`. Or one or more images, each a path, a PIL image or a
+                (height, width, 3) RGB array. For a stage model, each of those shows one pot.
+            depth: For a stage model that uses depth, a 16-bit depth image in millimetres for each of the images.
+            times: For a stage model, the time of each image. They are then decoded together as frames of one pot.
+            pots: For a time-lapse, its pots.csv if that is not in its folder.
+            time_format: How a time-lapse's file names hold the time, such as `%d.%m.%Y_%H-%M`.
+
+        Returns:
+            The table that `predict` writes as predictions.csv, in the order of the images. Those that are not files
+            are named `image-0`, `image-1` and so on, by their position.
+        """
+        if isinstance(images, str | os.PathLike) and not str(images).lower().endswith(IMAGES):
+            if depth is not None or times is not None:
+                raise InputError(f"{images}: a folder brings its own depth and times. Leave those arguments out.")
+            return self._predict_folder(Path(images).expanduser(), Path(pots) if pots else None, time_format)
+        if pots or time_format:
+            raise InputError("pots and time_format are for the folder of a time-lapse, not for single images.")
+        predictor = self._ensemble.predictor
+        if (predictor.source.channels == 4) != (depth is not None):
+            remedy = "needs depth. Give it as depth=[...]" if depth is None else "takes no depth"
+            raise InputError(f"The model of {self.run.path} {remedy}.")
+        loose = LooseImages(_as_list(images), None if depth is None else _as_list(depth))
+        return self._ensemble.predict(loose, predictor.loose_samples(loose.table, times), failures=None)
+
+    def _predict_folder(self, path: Path, pots: Path | None, time_format: str | None) -> pd.DataFrame:
+        tree, chunks = Tree(path), []
+
+        def keep(name: str, rows: pd.DataFrame) -> None:
+            if name == "predictions":
+                chunks.append(rows)
+
+        result = Predicted(Path(), unreadable=list(tree.unopened))
+        job = PredictionJob(self.run, self._ensemble, tree, result, keep, pots=pots, time_format=time_format)
+        PREDICT[self.run.task](job)
+        if result.unreadable:
+            causes = list(dict.fromkeys(map(str, result.unreadable)))
+            remedy = "`plantbench.predict` leaves such files out, and lists them."
+            raise InputError("\n".join([f"{path}: {len(causes):,} file(s) cannot be used.", *causes[:20], remedy]))
+        if not chunks:
+            raise InputError(f"{path}: there are no images in this folder or below it.")
+        return pd.concat(chunks, ignore_index=True)
+
+
+def _as_list(images: Any) -> list[LooseImage]:
+    is_one_array = isinstance(images, np.ndarray) and (images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4))
+    if is_one_array or isinstance(images, str | os.PathLike | Image.Image) or not isinstance(images, Iterable):
+        return [images]
+    if not (several := list(images)):
+        raise InputError("There are no images to predict.")
+    return several
+
+
+def load(run: Run | Path | str, fold: Folds = 0, device: str = "auto") -> Model:
+    """Open a trained run for prediction. This imports the class of its model, so load only runs that you trust.
+
+    Args:
+        run: The run, or its folder.
+        fold: One fold's model, or the mean of several: a list, or `all`.
+        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+
+    Example:
+        >>> load("runs/first")(["a.jpg", pil_image, array])[["id", "predicted"]]
+    """
+    run = Run(run)
+    return Model(run, Ensemble(run, fold, device))
