@@ -51,7 +51,7 @@ class Benchmark:
 
     @property
     def is_blind(self) -> bool:
-        """The public side of a hidden benchmark, where the test part has no labels."""
+        """The public side of a hidden benchmark, where the test split has no labels."""
         return self.record["side"] == "public"
 
     @cached_property

@@ -29,9 +29,9 @@ def write_frozen(
     out: Path, root: Path, truth: Truth, folds: pd.DataFrame, record: dict[str, Any], hidden: bool
 ) -> Benchmark:
     if not (folds["part"] == "test").any():
-        raise InputError("cv=all has no test part, so there is nothing to benchmark. Choose another cv.")
+        raise InputError("cv=all has no test split, so there is nothing to benchmark. Choose another cv.")
     if hidden and folds["fold"].nunique() > 1:
-        raise InputError("A hidden benchmark has one fixed test part. Use cv=given, or cv=holdout with cv.repeats=1.")
+        raise InputError("A hidden benchmark has one fixed test split. Use cv=given, or cv=holdout with cv.repeats=1.")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty, and a benchmark is never changed. Give the new version another `out`.")
     scratch = out.resolve().with_name(f".{out.resolve().name}{UNFINISHED}")
@@ -89,7 +89,9 @@ def _write_hidden(out: Path, root: Path, truth: Truth, folds: pd.DataFrame, reco
     if "crowd" in public:
         public["crowd"] = public["crowd"].eq(True)
     folds = folds.assign(group=folds["id"].map(public.drop_duplicates("id").set_index("id")["group"]))
-    protocol = {"data": record["protocol"]["data"]}  # with the split's seed and the data, the test part could be traced
+    protocol = {
+        "data": record["protocol"]["data"]
+    }  # with the split's seed and the data, the test split could be traced
     _write_side(out / "public", record | {"side": "public", "protocol": protocol}, replace(truth, table=public), folds)
 
 

@@ -24,7 +24,15 @@ _SELF_REPORTED = "The test labels of this benchmark are public, so these results
 
 
 def compare(runs: Sequence[Run | Path | str], metric: str | None = None) -> dict[str, Any]:
-    """Each run's paired difference from the first, on the same folds."""
+    """Each run's paired difference from the first, on the same folds.
+
+    Args:
+        runs: Two or more finished runs, or their folders.
+        metric: The metric to compare. The default is the task's headline metric.
+
+    Returns:
+        Under `runs`, each one's `mean`, and its `difference` from the first with `ci95`, `p` and `p_holm`.
+    """
     opened = [Run(run) for run in runs]
     if len(opened) < 2:
         raise InputError("Give two runs or more; the others are compared with the first.")
@@ -71,11 +79,21 @@ def comparison_table(comparison: dict[str, Any]) -> TextTable:
         )
     title = f"Against {baseline['run']}, on {comparison['groups']:,} test groups"
     header = ["Run", with_unit(metric), "Difference", "95% interval", "p (Holm)"]
-    return TextTable(title, header, rows, [COVERS] + [SIMULATED] * comparison["simulated"])
+    return TextTable(title, header, rows, [COVERS, SIMULATED] if comparison["simulated"] else [COVERS])
 
 
 def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric: str | None = None) -> dict[str, Any]:
-    """Rank the submissions in `folder`, and write index.html, leaderboard.csv and leaderboard.md to `out`."""
+    """Rank submissions, and write index.html, leaderboard.csv and leaderboard.md.
+
+    Args:
+        folder: The folder of submissions.
+        against: The benchmark's folder.
+        out: The folder for the three files.
+        metric: The metric to rank by. The default is the task's headline metric.
+
+    Returns:
+        The ranked `entries`, and the files that were `refused` with their causes.
+    """
     benchmark, folder, out = with_truth(against), Path(folder), Path(out)
     spec = SPECS[benchmark.truth.task]
     metric, entries, refused = metric or spec.headline, [], {}
@@ -128,7 +146,7 @@ def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric
 
 
 def _warnings(board: dict[str, Any]) -> list[str]:
-    return [_SELF_REPORTED] * board["self_reported"] + [SIMULATED] * board["simulated"]
+    return [text for flag, text in (("self_reported", _SELF_REPORTED), ("simulated", SIMULATED)) if board[flag]]
 
 
 def leaderboard_table(board: dict[str, Any]) -> TextTable:

@@ -117,7 +117,15 @@ def _from_zip(path: Path, benchmark: Benchmark) -> Entry:
 def submit(
     source: Run | Path | str, against: Path | str, name: str, out: Path | str, absent_is_empty: bool = False
 ) -> Path:
-    """Check predictions against a benchmark, which need not hold the truth, and pack them."""
+    """Check predictions against a benchmark, which need not hold the truth, and pack them.
+
+    Args:
+        source: A run, a predictions CSV or COCO results.
+        against: The benchmark's folder.
+        name: The team's name.
+        out: The .zip file to write.
+        absent_is_empty: Whether, in COCO results, an image without results had no plants.
+    """
     benchmark, out = Benchmark(against), Path(out)
     if out.suffix.lower() != ".zip":
         raise InputError(f"{out}: a submission's name ends in .zip.")
@@ -148,7 +156,18 @@ def score(
     codabench: Path | str | None = None,
     absent_is_empty: bool = False,
 ) -> dict[str, Any]:
-    """Scores in the shape of `scores.json`, all worked out anew. `codabench` is a file for the flat means."""
+    """Score predictions against a benchmark's truth.
+
+    Args:
+        source: A submission, a predictions CSV, COCO results or a run.
+        against: The benchmark's folder.
+        reference: Whether boxes are scored with pycocotools itself.
+        codabench: A file for the flat means that Codabench reads.
+        absent_is_empty: Whether, in COCO results, an image without results had no plants.
+
+    Returns:
+        Scores in the shape of scores.json, all worked out anew.
+    """
     benchmark = with_truth(against)
     predictions = read_entry(source, benchmark, absent_is_empty).predictions
     scores = score_folds(benchmark.truth, benchmark.folds, predictions, reference)

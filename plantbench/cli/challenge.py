@@ -83,7 +83,7 @@ def table(
 @app.command(context_settings=OVERRIDES, rich_help_panel=PANEL)
 def freeze(
     context: typer.Context,
-    hidden: Annotated[bool, typer.Option("--hidden", help="One test part, whose labels stay in private/.")] = False,
+    hidden: Annotated[bool, typer.Option("--hidden", help="One test split, whose labels stay in private/.")] = False,
 ) -> None:
     """Fix truth, folds and protocol as a benchmark: experiment=NAME data.root=PATH out=BENCHMARK."""
     benchmark = plantbench.freeze(*context.args, hidden=hidden)

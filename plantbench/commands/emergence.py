@@ -33,7 +33,16 @@ def kinetics(
     seeds: int | None = None,
     until: str | None = None,
 ) -> Kinetics:
-    """Emergence figures by lot, from predicted or labelled stages, onset times, or a table of counts."""
+    """Emergence figures by lot.
+
+    Args:
+        table: Predicted or labelled stages, onset times, or counts.
+        samples: A sheet of `pot`, `lot` and `sown`, the sowing time.
+        out: The folder for CSV files, a workbook and a page.
+        stages: The stage names in order.
+        seeds: For counts, the seeds sown in each lot.
+        until: For onset times, when the pots were last seen.
+    """
     read = read_onsets(Path(table), Path(samples) if samples else None, stages, seeds, until)
     of_pots, folder = "pot" in read.table, Path(table).parent
     simulated = is_simulated(folder) or (folder / SIMULATED_RESULTS).exists()

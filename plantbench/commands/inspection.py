@@ -16,7 +16,17 @@ from plantbench.tables.dataset import BOX, Dataset, Fault, Reading, longer_sides
 def inspect(
     path: Path | str, out: Path | str | None = None, group: str | None = None, settings: Reading | None = None
 ) -> dict[str, Any]:
-    """Counts, groups, sizes, duplicates and every fault. `out` is a page of sample images and distributions."""
+    """What is in a dataset, and what is wrong with it.
+
+    Args:
+        path: The dataset.
+        out: An HTML file for sample images and distributions.
+        group: A column, or a regular expression on the path, as for `data.group`.
+        settings: How the files are read.
+
+    Returns:
+        Counts, groups, sizes, duplicates and every fault.
+    """
     dataset = read_dataset(path, settings or Reading(stages=[]))
     images, boxes, notes = dataset.images, dataset.boxes, list[str]()
     labelled = images if boxes is None else boxes

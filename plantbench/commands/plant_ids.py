@@ -12,7 +12,12 @@ from plantbench.tables.writing import write_csv
 
 
 def track(path: Path | str, out: Path | str | None = None) -> pd.DataFrame:
-    """A row for each box of a dataset with trays and dates, with the plant that it shows."""
+    """A row for each box of a dataset with trays and dates, with the plant that it shows.
+
+    Args:
+        path: The dataset.
+        out: A CSV file for the table.
+    """
     dataset = read_dataset(path)
     dataset.refuse_errors()
     if dataset.boxes is None or not {"tray", "time"} <= set(dataset.images):

@@ -40,7 +40,14 @@ def pots(
 ) -> pd.DataFrame:
     """Write `pots.csv` and a numbered overlay for one camera. Pots that the file lists for other cameras are kept.
 
-    `grid` is rows by columns, and `corners` has a text for each tray.
+    Args:
+        path: The time-lapse.
+        grid: Rows by columns, like `7x12`, for all trays or for each.
+        corners: For each tray, `"x,y x,y x,y x,y"` around it, from pot A1 along row A.
+        out: A folder or a CSV file. The default is `path`.
+        trays: A name for each tray.
+        camera: The camera's folder, where `path` has several.
+        time_format: How file names hold the time, such as `%d.%m.%Y_%H-%M`.
     """
     tree = Tree(Path(path))
     grids, outlines = ([given] if isinstance(given, str) else list(given) for given in (grid, corners))

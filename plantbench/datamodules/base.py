@@ -4,7 +4,7 @@ import signal
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -79,6 +79,8 @@ class PlantDataModule(LightningDataModule, ABC):
         #: The truth of `train`, `val` and `test`.
         self.splits: dict[str, Truth] = {name: dataset.split(fold, name) for name in ("train", "val", "test")}
         self.loss_weight = 1.0
+        #: Slurm and Ctrl-C signal every process of a job. A run sets this, so that it can still save its work then.
+        self.workers_ignore_signals = False
         self._resume_at: tuple[int, int] | None = None
 
     @property
@@ -214,7 +216,7 @@ class PlantDataModule(LightningDataModule, ABC):
             sampler=sampler,
             collate_fn=examples.collate,
             num_workers=workers,
-            worker_init_fn=_start_worker,
+            worker_init_fn=partial(_start_worker, self.workers_ignore_signals),
             persistent_workers=workers > 0,
             multiprocessing_context=start_method if workers else None,
             pin_memory=self.hardware.device.type == "cuda",
@@ -236,7 +238,7 @@ class PlantDataModule(LightningDataModule, ABC):
         self._resume_at = None
 
     def on_exception(self, exception: BaseException) -> None:
-        # Lightning stops only the workers of the loop that failed. The others ignore SIGTERM and would block the exit.
+        # Lightning stops only the workers of the loop that failed. Any that ignore SIGTERM would block the exit.
         if self.trainer:
             self.trainer.fit_loop.teardown()
         self._resume_at = None
@@ -249,8 +251,8 @@ def _mixed_order(split: Truth) -> list[int]:
     return (by_class.cumcount() / by_class.transform("size")).sort_values(kind="stable").index.tolist()
 
 
-def _start_worker(number: int) -> None:
+def _start_worker(ignore_signals: bool, number: int) -> None:
     cv2.setNumThreads(0)
-    # Slurm and Ctrl-C signal every process of a job. A worker that died would bring training down before it saved.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if ignore_signals:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -64,7 +64,7 @@ class Command:
                 f"Or put one together, beginning with data=NAME: {listed(_options('data'), 20)}."
             )
         requests = Requests(_resolved(config), overrides)
-        if config.init:
+        if config.init:  # What is asked for is settled first, so that inherited settings do not count as such.
             config = with_inherited_settings(config, requests)
         settings = settings_from(_resolved(config), requests)
         check_all_used(settings, requests)
@@ -138,8 +138,9 @@ def as_typed(overrides: Sequence[str]) -> list[str]:
         if key.startswith(own_classes) or (override.startswith("+") and key in flattened(default_config())):
             override = "++" + override.lstrip("+")
         rewritten.append(override)
-    if "init" in keys and not {"experiment", "data"} & set(keys):
-        rewritten.insert(0, f"data={task_of(overrides[keys.index('init')].partition('=')[2])}")
+    init = dict(zip(keys, overrides, strict=True)).get("init", "").partition("=")[2]
+    if init not in ("", "null") and not {"experiment", "data"} & set(keys):
+        rewritten.insert(0, f"data={task_of(init)}")
     if "model._target_" in keys and "model" not in keys:
         rewritten.append("model=custom")  # A user's model must not inherit the arguments of the recipe's.
     return rewritten

@@ -17,7 +17,11 @@ _RUNS = {
 
 
 def demo(out: Path | str = "demo") -> list[Run]:
-    """Simulate data in `out`, cross-validate a model for each task, and write `out/report.html`."""
+    """Simulate data in `out`, cross-validate a model for each task, and write `out/report.html`.
+
+    Args:
+        out: The folder for the data, the runs and the report.
+    """
     out = Path(out)
     console.print(f"Simulating trays and time-lapses in {out}")
     simulate_trays(out / "trays", species=6, images=5, scale=0.3, plants=16)

@@ -75,6 +75,7 @@ def train_fold(training: FoldTraining, loggers: list[Logger]) -> None:
     """Fit, resuming from the fold's checkpoint if there is one, and store the model."""
     data, task, callbacks, trainer = training.data, training.task, training.callbacks, training.trainer
     data.fill_cache(task.network, training.hardware)
+    data.workers_ignore_signals = True
     trainer.loggers = [*loggers, callbacks.history.logger]
     for logger in loggers:
         logger.log_hyperparams(training.settings.as_config())

@@ -79,6 +79,8 @@ class PlannedRun:
     def of(cls, command: Command, dataset: SplitDataset, out_is_parent: bool = False) -> "PlannedRun":
         settings = command.settings
         chosen, fingerprint = decisive(settings), _fingerprint(dataset)
+        if settings.cv.scheme == "kfold":  # There may be fewer than the default.
+            chosen["cv"]["folds"] = dataset.num_folds // settings.cv.repeats
         earlier = starting_models(settings, dataset)
         files = own_files(chosen) | {f"the file {path}": file_hash(path) for path in dict.fromkeys(earlier.values())}
         identity = digest([chosen, fingerprint, files] if files else [chosen, fingerprint])[:10]

@@ -148,13 +148,12 @@ class Job:
     def _build(self, fold: Fold) -> "FoldTraining":
         """Build what trains a fold. The first time, also check it and say what it is."""
         from plantbench.experiment.folds import build_fold
-        from plantbench.experiment.summary import check_backbone, summary
-        from plantbench.experiment.trainers import check_logger
+        from plantbench.experiment.late_checks import check_training
+        from plantbench.experiment.summary import summary
 
         self._built = build_fold(self.settings, self.dataset, fold, self.hardware)
         if not self._is_described:
-            check_backbone(self._built, self.command.requests)
-            check_logger(self.settings, fold)
+            check_training(self._built, self.command.requests)
             console.print(summary(self._built))
             self._is_described = True
         return self._built

@@ -23,6 +23,13 @@ def needs_ranks(settings: Settings) -> bool:
     return settings.trainer.get("devices", 1) != 1 or settings.trainer.get("num_nodes", 1) > 1
 
 
+def threads_of_a_rank(settings: Settings) -> int:
+    """The ranks of one node share its cores."""
+    devices = settings.trainer["devices"]
+    sharing = devices if isinstance(devices, int) and devices > 0 else 1
+    return settings.threads or max(1, cores() // sharing)
+
+
 def node_rank(settings: Settings) -> int:
     if settings.trainer.get("num_nodes", 1) == 1:
         return 0
@@ -75,9 +82,7 @@ def _rank(job: Path, number: int) -> int:
     settings, fold = settings_from(json.loads(job.read_bytes())), Fold(job.parent, number)
     trainer = settings.trainer
     is_first = not int(os.environ.get("LOCAL_RANK", 0)) and not node_rank(settings)
-    sharing = trainer["devices"] if isinstance(trainer["devices"], int) and trainer["devices"] > 0 else 1
-    threads = settings.threads or max(1, cores() // sharing)
-    hardware = Hardware.choose(trainer["accelerator"], trainer["precision"], threads)
+    hardware = Hardware.choose(trainer["accelerator"], trainer["precision"], threads_of_a_rank(settings))
     # Ranks outlive a parent that is killed. This lock keeps a new job from training beside them.
     with fold.lock("ranks") if is_first else nullcontext():
         try:

@@ -3,18 +3,23 @@
 from copy import deepcopy
 from pathlib import Path
 
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig, OmegaConf
 
 from plantbench.errors import InputError
 from plantbench.experiment.requests import Requests
-from plantbench.experiment.settings import Settings
+from plantbench.experiment.settings import STOCK_ARGUMENTS, Settings
 from plantbench.runs.folder import Run
 from plantbench.runs.overlap import fold_of_model, seen_in_training
 from plantbench.specs import SPECS
 from plantbench.split_dataset import SplitDataset
 
 # They shape what the network takes and gives, so the earlier weights depend on them.
-_INHERITED_DATA = ("size", "sides", "plant_px", "classes", "stages", "depth", "depth_as")
+_NETWORK = [
+    "model",
+    *(f"data.{key}" for key in ("size", "sides", "plant_px", "classes", "stages", "depth", "depth_as")),
+]
+# These come along too, unless an experiment is named: another recipe's learning rate could ruin the weights.
+_RECIPE = ["augment", "loss", "optim", "decoder", "data.batch_size", "data.skip_dark"]
 
 
 def _run_and_fold(init: str) -> tuple[Run, int | None]:
@@ -30,24 +35,28 @@ def task_of(init: str) -> str:
 
 
 def with_inherited_settings(config: DictConfig, requests: Requests) -> DictConfig:
-    """The configuration with the earlier run's model and preprocessing, except where the user asked for others."""
+    """The configuration with the earlier run's settings, except where the user asked for others."""
     run, _ = _run_and_fold(config.init)
     if run.task != config.task:
         raise InputError(
             f"init={config.init} is a {run.task} run, and this is one of {config.task}. To take only its backbone, "
             "set model.pretrained to a fold's model.safetensors."
         )
-    earlier, config = run.config, deepcopy(config)
-    with open_dict(config):
-        if "model" not in requests.typed and not requests.find("model._target_"):
-            asked = {key: config.model[key] for key in config.model if requests.find(f"model.{key}")}
-            config.model = earlier["model"] | asked
-        for key in _INHERITED_DATA:
-            if not requests.find(f"data.{key}"):
-                config.data[key] = earlier["data"][key]
-        had_no_depth = "data.depth" in SPECS[run.task].settings and "depth" not in run.truth.table
-        if had_no_depth and not requests.find("data.depth"):
-            config.data.depth = False
+    earlier, config = OmegaConf.create(run.config), deepcopy(config)
+    earlier.optim.total_steps = None
+    if "data.depth" in SPECS[run.task].settings and "depth" not in run.truth.table:
+        earlier.data.depth = False
+    OmegaConf.set_struct(config, False)
+    for key in _NETWORK if "experiment" in requests.typed else _NETWORK + _RECIPE:
+        value = OmegaConf.select(earlier, key)
+        if not OmegaConf.is_dict(value):
+            if not requests.find(key):
+                OmegaConf.update(config, key, value, merge=False)
+        elif key not in requests.typed and not requests.find(f"{key}._target_"):
+            asked = {name: config[key][name] for name in config[key] if requests.find(f"{key}.{name}")}
+            config[key] = {**value, **asked}
+            if "_target_" in value:  # Whatever stands beside a class is its argument.
+                requests.typed |= {f"{key}.{name}" for name in STOCK_ARGUMENTS.get(key, ()) if name in value}
     return config
 
 

@@ -5,12 +5,11 @@ from typing import Any
 from torch import nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from plantbench.errors import InputError
 from plantbench.experiment.checks import has_validation
 from plantbench.experiment.folds import FoldTraining
-from plantbench.experiment.requests import Requests
+from plantbench.experiment.ranks import needs_ranks, threads_of_a_rank
 from plantbench.experiment.starting_point import starting_model
-from plantbench.models.backbones import backbone_parameters, is_depthwise
+from plantbench.models.backbones import is_depthwise, trains_a_backbone
 
 _STOCK_SCHEDULES = {
     "constant": "constant",
@@ -18,16 +17,6 @@ _STOCK_SCHEDULES = {
     "plateau": "multiplied by {factor:g} after {patience} validations without improvement",
     "step": "multiplied by {factor:g} every {every_epochs} epochs",
 }
-
-
-def check_backbone(training: FoldTraining, requests: Requests | None) -> None:
-    """`optim.backbone_lr_share` can be checked only once the network exists."""
-    is_set = training.settings.optim.backbone_lr_share != 1 and requests and requests.find("optim.backbone_lr_share")
-    if is_set and not _trains_a_backbone(training.task.network):
-        raise InputError(
-            f"optim.backbone_lr_share has no effect: {type(training.task.network).__name__} has no trainable "
-            "parameters under `backbone`. Remove it."
-        )
 
 
 def summary(training: FoldTraining) -> str:
@@ -86,10 +75,6 @@ def _is_trained(layer: nn.Module) -> bool:
     return any(parameter.requires_grad for parameter in layer.parameters())
 
 
-def _trains_a_backbone(network: nn.Module) -> bool:
-    return any(parameter.requires_grad for parameter in backbone_parameters(network))
-
-
 def _loss(training: FoldTraining) -> str:
     settings = training.settings
     if "loss" not in settings.spec.settings:
@@ -103,7 +88,7 @@ def _loss(training: FoldTraining) -> str:
 def _optimizer(training: FoldTraining, optimizer: Any) -> str:
     optim, clip = training.settings.optim, training.trainer.gradient_clip_val
     text = f"{type(optimizer).__name__}, learning rate {optim.lr:g}"
-    if optim.backbone_lr_share != 1 and _trains_a_backbone(training.task.network):
+    if optim.backbone_lr_share != 1 and trains_a_backbone(training.task.network):
         text += f" ({optim.lr * optim.backbone_lr_share:g} in the backbone)"
     for name in ("weight_decay", "momentum", "betas"):
         if optimizer.defaults.get(name):
@@ -136,7 +121,6 @@ def _length(training: FoldTraining) -> str:
 
 
 def _device(training: FoldTraining) -> str:
-    devices = training.trainer.num_devices * training.trainer.num_nodes
-    return "{devices} × {device}, {precision}, {threads} threads".format(
-        devices=devices, **training.hardware.describe()
-    )
+    devices, hardware = training.trainer.num_devices * training.trainer.num_nodes, training.hardware.describe()
+    threads = threads_of_a_rank(training.settings) if needs_ranks(training.settings) else hardware["threads"]
+    return f"{devices} × {hardware['device']}, {hardware['precision']}, {threads} threads"

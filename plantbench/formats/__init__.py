@@ -27,7 +27,13 @@ FORMATS = {
 
 
 def read_dataset(path: Tree | Path | str, settings: Reading | None = None, cache: Path | None = None) -> Dataset:
-    """Read and check a dataset. Faults are gathered in the result rather than raised."""
+    """Read and check a dataset. Faults are gathered in the result rather than raised.
+
+    Args:
+        path: Its folder, or its one sheet or zip.
+        settings: How the files are read. By default the format is recognised from the layout.
+        cache: A folder in which to remember the checks of image files.
+    """
     settings, tree = settings or Reading(), path if isinstance(path, Tree) else Tree(Path(path).expanduser())
     name = settings.format or ("timelapse" if settings.pots else None) or recognise(tree)
     if "." in name:

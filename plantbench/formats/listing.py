@@ -91,7 +91,7 @@ def from_sheets(tree: Tree, sheets: list[Sheet]) -> Dataset:
     tables = []
     for sheet, part in zip(sheets, parts, strict=True):
         is_bare = _is_without_plants(sheet)
-        labels = replace(sheet, cells=sheet.cells[~is_bare]).text("label")
+        labels = replace(sheet, cells=sheet.cells[~is_bare]).names("label")
         rows = rows_of(sheet, {"path"}, is_bare).assign(image=located(tree, sheet, "path", faults), label=labels)
         if "group" in sheet:
             rows["group"] = sheet.text("group")

@@ -192,7 +192,7 @@ def measures(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -
 
 
 def counting_threshold(truth: Truth, predictions: pd.DataFrame) -> float:
-    """The score above which detections give the smallest mean count error. For validation parts only."""
+    """The score above which detections give the smallest mean count error. For validation splits only."""
     matching, options = Matching(truth, predictions), np.arange(5, 96) / 100
     true = np.bincount(matching.plant_image[matching.single], minlength=len(matching.groups))
     scores = matching.found["score"].to_numpy()

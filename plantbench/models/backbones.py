@@ -56,6 +56,10 @@ def backbone_parameters(network: nn.Module) -> list[nn.Parameter]:
     return [parameter for name, parameter in network.named_parameters() if name.startswith("backbone.")]
 
 
+def trains_a_backbone(network: nn.Module) -> bool:
+    return any(parameter.requires_grad for parameter in backbone_parameters(network))
+
+
 class Normalise(nn.Module):
     """Colour in 0 to 1 → what the backbone was trained on. Any further channel passes unchanged."""
 

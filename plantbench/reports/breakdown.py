@@ -31,7 +31,7 @@ def taxa() -> pd.DataFrame:
 
 
 def pooled(run: Run, predictions: pd.DataFrame) -> tuple[Truth, pd.DataFrame]:
-    """All test parts as one. Where several folds test one sample, as repeats do, each time counts."""
+    """All test splits as one. Where several folds test one sample, as repeats do, each time counts."""
     if not predictions.drop_duplicates(["fold", "id"])["id"].duplicated().any():
         return run.truth.only(predictions["id"]), predictions
     truths, tables = list[pd.DataFrame](), list[pd.DataFrame]()

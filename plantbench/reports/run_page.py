@@ -15,7 +15,13 @@ from plantbench.specs import SPECS
 
 
 def report(runs: Sequence[Run | Path | str], out: Path | str, root: Path | str | None = None) -> Path:
-    """Write one self-contained page. `root` is where the images are now, if they have moved."""
+    """Write one self-contained page.
+
+    Args:
+        runs: The runs, or their folders.
+        out: The HTML file.
+        root: Where the images are now, if they have moved.
+    """
     opened = [Run(run) for run in runs]
     chapters = [_chapter(run, Path(root or run.record["root"])) for run in opened]
     return write_page(Path(out), ", ".join(run.name for run in opened), chapters)
@@ -35,13 +41,14 @@ def _chapter(run: Run, root: Path) -> Chapter:
         if (table := _by_fold(scores, by_class=True)).rows:
             sections.append(Section("Scores of each class or size", tables=[table], folded=len(table.rows) > 8))
         if tables := breakdowns(truth, predictions):
-            details.append(Section("Where it does well and badly", "All test parts together.", tables))
+            details.append(Section("Where it does well and badly", "All test splits together.", tables))
         for name in SPECS[run.task].report_sections:
             details += mistakes.SECTIONS[name](truth, predictions, root)
     if histories := [history for fold in run.all_folds if len(history := fold.history)]:
         sections.append(Section("Learning curves", plots=plots.learning_curves(histories, headline)))
-    warnings = [SIMULATED] * run.record["simulated"]
-    warnings += [f"This run is {folds_done(scores)}, and cannot be ranked."] * (not scores["complete"])
+    warnings = [SIMULATED] if run.record["simulated"] else []
+    if not scores["complete"]:
+        warnings.append(f"This run is {folds_done(scores)}, and cannot be ranked.")
     return Chapter(run.name, summary, sections + details + _reproduction(run), warnings + run.truth.notes)
 
 

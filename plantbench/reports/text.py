@@ -47,7 +47,9 @@ class TextTable:
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for row in self.rows:
             table.add_row(*(Text(_one_line(cell)) for cell in row))
-        console.print(Text("\n" + _one_line(self.title), "bold"), *[table] * bool(self.rows))
+        console.print(Text("\n" + _one_line(self.title), "bold"))
+        if self.rows:
+            console.print(table)
         for note in self.notes:
             console.print(_one_line(note), soft_wrap=True)
 
@@ -75,7 +77,7 @@ class TextTable:
 
 
 def with_unit(metric: str) -> str:
-    return metric + " (%)" * is_fraction(metric)
+    return f"{metric} (%)" if is_fraction(metric) else metric
 
 
 def with_spread(metric: str, summary: dict[str, Any]) -> str:
@@ -96,9 +98,9 @@ def as_p_value(p: float | None) -> str:
 
 def folds_done(scores: dict[str, Any]) -> str:
     finished, planned = len(scores["folds_finished"]), scores["folds_planned"]
-    return (
-        f"{finished} fold{'s' * (finished != 1)}" if scores["complete"] else f"partial: {finished} of {planned} folds"
-    )
+    if not scores["complete"]:
+        return f"partial: {finished} of {planned} folds"
+    return "1 fold" if finished == 1 else f"{finished} folds"
 
 
 def scores_table(name: str, scores: dict[str, Any], notes: list[str], most: int = 30) -> TextTable:
@@ -107,7 +109,8 @@ def scores_table(name: str, scores: dict[str, Any], notes: list[str], most: int 
     if len(metrics) > most:
         metrics = {key: value for key, value in metrics.items() if "/" not in key or key.startswith("recall50")}
     rows = [[with_unit(key), with_spread(key, value), as_range(key, value["ci95"])] for key, value in metrics.items()]
-    title = f"{name}: {scores['task']}, {folds_done(scores)}" + ", simulated data" * scores["simulated"]
-    return TextTable(
-        title, ["Test score", "Mean ± deviation", "95% interval"], rows, notes + ["No test scores."] * (not rows)
-    )
+    title = f"{name}: {scores['task']}, {folds_done(scores)}"
+    if scores["simulated"]:
+        title += ", simulated data"
+    header = ["Test score", "Mean ± deviation", "95% interval"]
+    return TextTable(title, header, rows, notes if rows else [*notes, "No test scores."])

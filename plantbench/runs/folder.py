@@ -15,7 +15,7 @@ from filelock import FileLock
 from plantbench.errors import InputError
 from plantbench.files import write_json
 from plantbench.runs.migrations import upgrade_config, upgrade_settings
-from plantbench.scoring import has_labels, over_folds, score_folds
+from plantbench.scoring import has_labels, independent_folds, over_folds, score_folds
 from plantbench.splits import ids_in
 from plantbench.tables.truth import Truth
 from plantbench.tables.writing import write_parquet
@@ -178,7 +178,9 @@ class Run:
         else:
             own = [self.fold(number).status.get("own_test_scores", {}) for number in scores["folds_finished"]]
             for name in dict.fromkeys(name for values in own for name in values):
-                scores["metrics"][name] = over_folds([values.get(name) for values in own])
+                scores["metrics"][name] = over_folds(
+                    [values.get(name) for values in own], independent_folds(self.folds)
+                )
         return scores | {"simulated": self.record["simulated"]}
 
     @property

@@ -28,7 +28,7 @@ def shown(metric: str, value: float | None, sign: str = "") -> str:
 
 
 def score_part(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, float | None]:
-    """The metrics of one test or validation part; None where one is undefined, like the recall of an absent class."""
+    """The metrics of one test or validation split; None where one is undefined, like the recall of an absent class."""
     measures = SPECS[truth.task].measures(truth, predictions, reference)
     values = {name: measure(None) for name, measure in measures.items()}
     return {name: None if np.isnan(value) else value for name, value in values.items()}
@@ -54,7 +54,7 @@ def score_folds(
     truth: Truth, folds: pd.DataFrame, predictions: pd.DataFrame, reference: bool = False
 ) -> dict[str, Any]:
     """The contents of `scores.json`."""
-    planned = folds["fold"][folds["part"] == "test"].nunique()
+    planned, independent = folds["fold"][folds["part"] == "test"].nunique(), independent_folds(folds)
     # Parts are not scored in threads under `reference`, which redirects the process's standard output.
     each = list(
         (map if reference else in_threads)(
@@ -67,20 +67,32 @@ def score_folds(
         "complete": len(each) == planned,
         "folds_finished": sorted(map(int, predictions["fold"].unique())),
         "folds_planned": int(planned),
-        "metrics": {name: over_folds([scores.get(name) for scores in each]) for name in names},
+        "metrics": {name: over_folds([scores.get(name) for scores in each], independent) for name in names},
     }
 
 
-def over_folds(values: list[float | None]) -> dict[str, Any]:
+def independent_folds(folds: pd.DataFrame) -> int | None:
+    """The folds of one repeat of k-fold. Testing the same samples again says no more about new ones.
+
+    It is None for repeats of a single holdout split, whose interval is that of their seeds.
+    """
+    tests = folds[folds["part"] == "test"]
+    count = tests["fold"].nunique() * tests["id"].nunique() // max(len(tests), 1)
+    return count if count > 1 else None
+
+
+def over_folds(values: list[float | None], independent: int | None = None) -> dict[str, Any]:
+    """The interval counts at most `independent` of the folds as separate evidence."""
     known = np.array([value for value in values if value is not None])
     summary = {"mean": float(known.mean()) if len(known) else None, "std": None, "ci95": None, "folds": values}
     if len(known) > 1:
         std = float(known.std(ddof=1))
-        half = float(stdtrit(len(known) - 1, 0.975)) * std / len(known) ** 0.5
+        count = min(len(known), independent or len(known))
+        half = float(stdtrit(count - 1, 0.975)) * std / count**0.5
         summary |= {"std": std, "ci95": [float(known.mean()) - half, float(known.mean()) + half]}
     return summary
 
 
 def has_labels(truth: Truth, ids: pd.Series) -> bool:
-    """False for the test part of a hidden benchmark."""
+    """False for the test split of a hidden benchmark."""
     return "hidden" not in truth.table or not truth.table["hidden"][among(truth.table["id"], ids)].any()

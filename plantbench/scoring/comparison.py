@@ -13,7 +13,7 @@ from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth
 
 COVERS = (
-    "Intervals and p-values come from resampling whole groups of the test parts. They cover which plants, trays or "
+    "Intervals and p-values come from resampling whole groups of the test splits. They cover which plants, trays or "
     "pots were tested, and not how a model varies with its seed or its training data."
 )
 
@@ -30,7 +30,7 @@ class Resampled:
         sizes = truth.only(folds["id"][folds["part"] == "test"]).table.groupby("group").size()
         if len(sizes) < 2:
             raise InputError(
-                "The test parts hold one group, so there is nothing to resample. Use more folds or groups."
+                "The test splits hold one group, so there is nothing to resample. Use more folds or groups."
             )
         self.truth, self.folds, self.metric, self.names, self.groups = truth, folds, metric, sizes.index, len(sizes)
         # Fewer, where some groups are much larger than others.

@@ -74,10 +74,21 @@ def simulate_timelapse(
     depth: bool = True,
     seed: int = 0,
 ) -> Path:
-    """Write a camera's `color` and `depth` folders for each tray, with a frame every `minutes` but for outages.
+    """Write a camera's `color` and `depth` folders for each tray.
 
-    Beside them go `pots.csv`, `samples.xlsx` (pot, lot, sown), `onsets.csv` for `labelled` of the pots (all by
-    default), and `true_onsets.csv`, which has the hours from sowing for every pot.
+    Beside them go `pots.csv`, `samples.xlsx` (pot, lot, sown), `onsets.csv`, and `true_onsets.csv`, which has the hours
+    from sowing for every pot.
+
+    Args:
+        root: The folder to write.
+        trays: The number of trays.
+        grid: The rows and columns of pots in a tray.
+        days: How long the time-lapse lasts.
+        minutes: The time between frames, apart from outages.
+        pot_px: The side of a pot in pixels.
+        labelled: How many pots `onsets.csv` lists. The default is all.
+        depth: Whether there are depth frames.
+        seed: The seed of the simulation.
     """
     root, generator = Path(root), np.random.default_rng(seed)
     mark_simulated(root)

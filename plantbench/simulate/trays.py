@@ -66,9 +66,17 @@ def simulate_trays(
     layout: str = "oppd",
     seed: int = 0,
 ) -> Path:
-    """Write `trays` trays of each of `species` species (up to 8), each photographed `images` times.
+    """Write photographs of trays with a box for each plant, in the layout of OPPD.
 
-    `scale` 1 gives 4096×3000 images. `plants` is the median count of a tray. `layout` is `oppd` or `supervisely`.
+    Args:
+        root: The folder to write.
+        species: The number of species, up to 8.
+        trays: The trays of each species.
+        images: How often each tray is photographed.
+        scale: The size of the images, where 1 gives 4096×3000.
+        plants: The median number of plants in a tray.
+        layout: `oppd` or `supervisely`.
+        seed: The seed of the simulation.
     """
     if not 1 <= species < len(_SHAPES):
         raise InputError(f"species={species}: from 1 to {len(_SHAPES) - 1} species can be simulated.")

@@ -71,7 +71,7 @@ def make_folds(
     frozen: pd.DataFrame | None = None,
     train_fraction: float = 1.0,
 ) -> pd.DataFrame:
-    """`frozen` is a benchmark's folds table. It fixes the test parts; validation is each entrant's own affair."""
+    """`frozen` is a benchmark's folds table. It fixes the test splits; validation is each entrant's own affair."""
     if not 0 <= cv.val_fraction < 1 or not 0 < cv.test_fraction < 1:
         raise InputError("cv.val_fraction and cv.test_fraction are shares of the groups: give them between 0 and 1.")
     if not 0 < train_fraction <= 1:
@@ -95,7 +95,7 @@ def make_folds(
 
 
 def _outer(samples: pd.DataFrame, groups: Groups, cv: Scheme) -> list[np.ndarray]:
-    """For each fold, every sample's part, before a validation part is cut from training."""
+    """For each fold, every sample's part, before a validation split is cut from training."""
     everything = np.ones(len(samples), bool)
     if cv.repeats < 1:
         raise InputError(f"cv.repeats={cv.repeats}: give 1 or more.")
@@ -140,7 +140,7 @@ def _given(samples: pd.DataFrame) -> np.ndarray:
         stray = samples["image"][given.isna().idxmax()]
         raise InputError(f"cv=given: {stray} is in no train, valid or test folder. Move it, or use cv=kfold.")
     if (given == "train").all():
-        raise InputError("cv=given: the dataset has neither a valid nor a test part. Use cv=kfold or cv=holdout.")
+        raise InputError("cv=given: the dataset has neither a valid nor a test split. Use cv=kfold or cv=holdout.")
     parts = pd.Index(PARTS).get_indexer(given)
     return parts if (parts == _TEST).any() else np.where(parts == _VAL, _TEST, parts)
 

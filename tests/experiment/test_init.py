@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 import plantbench
+from plantbench.experiment.composition import Command
 from plantbench.inference.storage import build_network, save_model
 from plantbench.inference.transfer import network_from_stored
 from plantbench.predictors import DetectionPredictor
@@ -21,6 +22,20 @@ def test_init_alone_brings_the_task_the_model_and_each_folds_own_weights(runs, t
     )
     assert run.config["model"] == earlier.config["model"]
     assert run.predictions.equals(earlier.predictions)
+
+
+def test_the_recipe_comes_along_unless_an_experiment_is_named_and_overrides_win(recipes):
+    own = ["optim._target_=torch.optim.SGD", "optim.momentum=0.8", "optim.lr=0.03", "augment=flip", "cv.only=0"]
+    earlier = plantbench.run(*recipes["species"], *own)
+
+    def config(*overrides):
+        return Command.compose([f"init={earlier.path}", "data.root=.", *overrides]).settings.as_config()
+
+    assert all(config()[key] == earlier.config[key] for key in ("optim", "augment", "model"))
+    assert config("optim.lr=0.5")["optim"] == earlier.config["optim"] | {"lr": 0.5}
+    assert config("optim=oppd_sgd")["optim"]["lr"] == 3e-4
+    named = config("experiment=species")
+    assert (named["optim"]["name"], named["data"]["size"], named["model"]) == ("muon", 24, earlier.config["model"])
 
 
 @pytest.mark.parametrize("task", ["species", "detection"])

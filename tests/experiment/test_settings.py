@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import scipy.stats
 import timm
 from safetensors.torch import save_file
 
@@ -50,6 +51,11 @@ def settings_of(*overrides, **keywords):
         ("species", "loss._target_=tests.own_parts.Focal loss.gama=1", "gama"),
         ("species", "logger._target_=tests.own_parts.JsonLines logger.fil=a", "fil"),
         ("species", "callbacks.a._target_=tests.own_parts.Focal", "must be a lightning.Callback"),
+        (
+            "species",
+            "callbacks.a._target_=lightning.pytorch.callbacks.EarlyStopping callbacks.a.monitor=val_loss",
+            "val/loss",
+        ),
         ("species", "+callbacks.a.size=1", "callbacks.a needs a class"),
         ("species", "data._target_=lightning.LightningDataModule", "subclass of SpeciesDataModule"),
         ("species", "optim.scheduler._target_=torch.optim.lr_scheduler.StepLR", "step_size"),
@@ -133,3 +139,5 @@ def test_repeated_kfold_deals_anew_and_keeps_the_first_deal(recipes, runs):
     assert tests[:3] == [set(runs["species"].ids(fold, "test")) for fold in range(3)]
     assert not any(test in tests[:3] for test in tests[3:])
     assert run.predictions["id"].value_counts().eq(2).all()
+    loss = run.scores["metrics"]["loss"]
+    assert loss["ci95"] == pytest.approx(scipy.stats.t.interval(0.95, 2, loss["mean"], loss["std"] / 3**0.5))

@@ -203,3 +203,13 @@ def test_trays_that_cannot_be_simulated_are_refused_before_anything_is_written(t
     with pytest.raises(InputError, match=f"{name}={value}"):
         simulate_trays(tmp_path / "trays", **{name: value})
     assert not (tmp_path / "trays").exists()
+
+
+def test_a_sheet_of_boxes_can_list_a_bare_image_but_not_one_label_in_two_spellings(tmp_path):
+    for name in "ab":
+        picture(tmp_path / f"{name}.png")
+    rows = "path,label,xmin,ymin,xmax,ymax\na.png,soy,1,2,11,12\nb.png,,,,,\n"
+    dataset = read_dataset(write(tmp_path / "labels.csv", rows))
+    assert (sorted(dataset.images["image"]), dataset.boxes["image"].tolist()) == (["a.png", "b.png"], ["a.png"])
+    with pytest.raises(InputError, match="row 4: label 'Soy' is spelled 'soy' further up"):
+        read_dataset(write(tmp_path / "labels.csv", rows + "a.png,Soy,20,2,31,12\n"))

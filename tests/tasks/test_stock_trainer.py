@@ -1,5 +1,7 @@
 """The datamodules and tasks with a stock Trainer, and no run folder."""
 
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -124,6 +126,13 @@ def test_backbone_lr_share_slows_the_backbone_and_not_the_head(kind, network, sl
     groups = task.configure_optimizers()["optimizer"].param_groups
     rates = {parameter: group["lr"] for group in groups for parameter in group["params"]}
     assert [rates[task.network.get_parameter(name)] for name in (slow, fast)] == pytest.approx([1e-4, 1e-3])
+
+
+def test_a_script_that_leaves_loader_workers_running_still_ends(trays):
+    script = "from plantbench.datamodules import SpeciesDataModule as D\n"
+    script += f"batches = iter(D({str(trays)!r}, size=8, workers=1).train_dataloader())\n"
+    script += "print(tuple(next(batches).inputs().shape))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120).strip() == "(64, 3, 8, 8)"
 
 
 def test_predict_gives_the_table_of_the_test_split(build):
