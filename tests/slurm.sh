@@ -42,7 +42,7 @@ scontrol requeue "$job"
 wait "$sweep"
 
 scontrol show job "$job" | grep -o 'Restarts=1'
-grep -rh "goes on from step" cluster/.sweeps
+grep -rh "resumes after step" cluster/.sweeps
 "${run[@]}" out=alone >/dev/null
 python -c "
 from plantbench import Run

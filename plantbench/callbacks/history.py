@@ -67,7 +67,8 @@ class History(Callback):
     def _write(self, trainer: Trainer) -> None:
         if self.rows and trainer.is_global_zero:
             start = time.monotonic()
-            write_text(self.path, pd.DataFrame(self.rows).to_csv(index=False))
+            table, first = pd.DataFrame(self.rows), ["step", "epoch", "seconds"]
+            write_text(self.path, table[first + sorted(set(table) - set(first))].to_csv(index=False))
             self.on_write()
             self._next_write = start + (time.monotonic() - start) / _TIME_SPENT_WRITING
 

@@ -1,13 +1,17 @@
 """The datamodule for plant detection."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from plantbench.batches import DetectionBatch
 from plantbench.datamodules.base import PlantDataModule
 from plantbench.datamodules.examples import Examples
+from plantbench.datamodules.sampler import ExampleKey
 from plantbench.datamodules.scenes import DetectionExamples, SceneExamples
 from plantbench.errors import InputError
+from plantbench.predictors.base import in_batches
 from plantbench.predictors.detection import PIXELS_PER_BATCH
 from plantbench.preprocessing.pyramid import Pyramid, fit_pyramid
 from plantbench.preprocessing.sources import Scenes, fitted_size
@@ -76,6 +80,15 @@ class DetectionDataModule(PlantDataModule):
         split = self.splits["train"]
         rows = self.dataset.rows_of(split)
         return DetectionExamples(self.pixels, rows, split, self.known_classes, self.augment, self.pyramid)
+
+    def validation_batches(self, most_examples: int) -> Iterator[DetectionBatch]:
+        """Batches like the training ones from the validation split, unaugmented and the same at every call."""
+        split = self.splits["val"]
+        rows = self.dataset.rows_of(split)
+        examples = DetectionExamples(self.pixels, rows, split, self.known_classes, [], self.pyramid)
+        evenly_spread = range(0, len(examples), math.ceil(len(examples) / most_examples))
+        for batch in in_batches(evenly_spread, self.batch_size):
+            yield examples.collate([examples[ExampleKey(0, 0, row)] for row in batch])
 
     def evaluation_dataset(self, split: str) -> Examples:
         return SceneExamples(self.pixels, self.dataset.rows_of(self.splits[split]))

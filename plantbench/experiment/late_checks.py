@@ -31,7 +31,8 @@ def _check_monitors(training: FoldTraining) -> None:
     names = []
     if has_validation(settings, training.data.dataset):
         spec = settings.spec
-        names = [f"val/{name}" for name in (*spec.metrics, *spec.detailed_metrics(training.data.dataset.truth))]
+        metrics = ["loss", *spec.metrics, *spec.detailed_metrics(training.data.dataset.truth)]
+        names = [f"val/{name}" for name in dict.fromkeys(metrics)]
     for callback in callbacks:
         monitor = getattr(callback, "monitor", None)
         if (

@@ -1,13 +1,15 @@
 """The LightningModule for plant detection."""
 
 import inspect
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import torch
+from lightning.pytorch.utilities import move_data_to_device
 from torch import nn
 
 from plantbench.batches import DetectionBatch
+from plantbench.datamodules import DetectionDataModule
 from plantbench.errors import InputError
 from plantbench.metrics.detection import counting_threshold
 from plantbench.specs import SPECS
@@ -15,13 +17,15 @@ from plantbench.tables.truth import Truth
 from plantbench.tasks.base import PlantTask
 
 _IMAGES_FOR_THRESHOLD = 20
+_EXAMPLES_FOR_LOSS = 512
 
 
 class DetectionTask(PlantTask):
     """Trains a detector on a `DetectionDataModule`.
 
     It monitors `val/ap`, and also logs each of the detector's losses as `train/loss_NAME`. Each validation chooses the
-    score from which a detection is counted, and keeps it as `calibration["threshold"]`.
+    score from which a detection is counted, and keeps it as `calibration["threshold"]`. `val/loss` costs a
+    further pass, so it is logged only if a callback monitors it.
 
     Args:
         network: Follows torchvision's detectors, but with labels from 0 and no background class. Given images and
@@ -53,6 +57,25 @@ class DetectionTask(PlantTask):
             raise InputError("While training, a detector must return a dict of losses. See docs/models.md.")
         named = {f"loss_{name.removeprefix('loss_')}": value for name, value in losses.items()}
         return {"loss": torch.stack(list(losses.values())).sum(), **named}
+
+    def on_validation_epoch_start(self) -> None:
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        is_monitored = any(getattr(callback, "monitor", None) == "val/loss" for callback in callbacks)
+        if is_monitored and not self.trainer.sanity_checking:
+            self.log_exactly({"val/loss": self._validation_loss()})
+
+    def _validation_loss(self) -> float:
+        """Detectors give losses only in training mode. Batch norm and dropout stay out of it, and so learn nothing."""
+        for module in self.network.modules():
+            has_children = next(module.children(), None) is not None
+            module.training = module is self.network or (has_children and not hasattr(module, "running_mean"))
+        losses = []
+        with torch.random.fork_rng([]), self.data.hardware.autocast(), self.uncompiled():
+            torch.default_generator.manual_seed(0)  # Some detectors sample their anchors.
+            for batch in cast(DetectionDataModule, self.data).validation_batches(_EXAMPLES_FOR_LOSS):
+                losses.append(self.training_values(move_data_to_device(batch, self.device))["loss"])
+        self.network.eval()
+        return float(torch.stack(losses).mean())
 
     def calibrated(self, truth: Truth, predictions: pd.DataFrame) -> pd.DataFrame:
         threshold = counting_threshold(truth, predictions)

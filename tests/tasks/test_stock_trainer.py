@@ -68,6 +68,21 @@ def test_lightnings_callbacks_and_logger_work_and_test_gives_the_scorers_figures
     assert [path.name for path in Path().iterdir()] == ["logs"]
 
 
+def test_a_detectors_validation_loss_can_be_monitored_and_changes_no_weights_or_statistics(build):
+    def fitted(*callbacks):
+        data, task = build("detection")
+        trainer = L.Trainer(max_epochs=2, limit_train_batches=3, callbacks=list(callbacks), **BARE)
+        trainer.fit(task, data)
+        return data, task, trainer.callback_metrics
+
+    (data, task, logged), (_, unwatched, plain) = fitted(EarlyStopping("val/loss")), fitted()
+    assert "val/loss" not in plain
+    torch.testing.assert_close(task.state_dict(), unwatched.state_dict(), rtol=0, atol=0)
+    network = task.network.eval()  # This detector also gives its losses in evaluation mode.
+    losses = [sum(network(batch.inputs(), batch.targets).values()).item() for batch in data.validation_batches(512)]
+    assert logged["val/loss"].item() == pytest.approx(sum(losses) / len(losses))
+
+
 @pytest.mark.parametrize("cv", ["kfold", "holdout", "all"])
 def test_a_datamodule_has_the_folds_of_a_run(trays, cv):
     run = plantbench.run("data=species", f"data.root={trays}", f"cv={cv}", "cv.only=0", "trainer.max_steps=0", *TINY)

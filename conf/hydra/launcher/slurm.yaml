@@ -1,4 +1,4 @@
-# One Slurm job for each job of the sweep. Pre-empted and timed-out jobs save, are requeued, and go on.
+# One Slurm job for each job of the sweep. Pre-empted and timed-out jobs save, are requeued, and resume.
 defaults: [submitit_slurm]
 timeout_min: 240
 cpus_per_task: 8
