@@ -1,6 +1,7 @@
 """Refusing settings that are out of range or that would have no effect, before any folder is made."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -10,6 +11,7 @@ from plantbench.experiment.settings import Settings
 from plantbench.scoring import OWN
 from plantbench.specs import SPECS
 from plantbench.split_dataset import SplitDataset
+from plantbench.splits import make_folds, species_list
 
 _CHOICES: dict[str, list[Any]] = {
     "task": list(SPECS),
@@ -77,6 +79,8 @@ def check_values(settings: Settings) -> None:
     for key in _FRACTIONS:
         if not 0 <= (value := attrgetter(key)(settings)) <= 1:
             raise InputError(f"{key}={value} must be from 0 to 1.")
+    if settings.optim.ema == 1:
+        raise InputError("optim.ema=1 would keep the first step's weights for good. Give a decay below 1, like 0.99.")
     if not settings.model:
         raise InputError("Choose a model, with model=NAME or model._target_=module.Class.")
     if unknown := set(settings.augment) - {"transforms"}:
@@ -132,6 +136,15 @@ def has_validation(settings: Settings, dataset: SplitDataset) -> bool:
     return bool(dataset.folds_with("val")) and settings.trainer.get("limit_val_batches") != 0
 
 
+def _has_own_validation(settings: Settings, dataset: SplitDataset) -> bool:
+    """Whether there is a validation split even if none is cut from training."""
+    if settings.cv.scheme not in ("given", "benchmark"):
+        return False
+    cv, species = replace(settings.cv, val_fraction=0), species_list(settings.data.train_species)
+    folds = make_folds(dataset.truth, cv, species, dataset.benchmark.folds if dataset.benchmark else None)
+    return bool((folds["part"] == "val").any())
+
+
 def check_against_data(settings: Settings, dataset: SplitDataset, requests: Requests | None) -> None:
     if settings.cv.only is not None:
         dataset.check_fold(settings.cv.only)
@@ -139,6 +152,11 @@ def check_against_data(settings: Settings, dataset: SplitDataset, requests: Requ
     metrics += [f"{OWN}{name}" for name in settings.metrics]
     if settings.objective_metric not in metrics:
         raise InputError(f"objective={settings.objective} must be a validation metric: one of {listed(metrics, 60)}.")
+    if requests and requests.find("cv.val_fraction") and _has_own_validation(settings, dataset):
+        raise InputError(
+            "cv.val_fraction has no effect, since the data has its own validation split. Remove it. "
+            "trainer.limit_val_batches=0 turns validation off."
+        )
     if has_validation(settings, dataset):
         return
     needs = ["objective"] if settings.objective else []
@@ -147,6 +165,8 @@ def check_against_data(settings: Settings, dataset: SplitDataset, requests: Requ
     for key in ("optim.early_stop", "trainer.val_check_interval", "trainer.check_val_every_n_epoch"):
         if requests and requests.find(key) and requests.values[key]:
             needs.append(key)
+    if requests and requests.find("optim.keep") and settings.optim.keep == "best":
+        needs.append("optim.keep=best")
     if needs:
         raise InputError(
             f"{needs[0]} needs a validation split, and cv.val_fraction or trainer.limit_val_batches is 0. "

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 
 import plantbench
 from plantbench.experiment.composition import Command
-from tests.tools import command, without, write
+from tests.tools import class_folders, command, without, write
 
 
 def settings_of(*overrides, **keywords):
@@ -32,6 +32,8 @@ def settings_of(*overrides, **keywords):
         ("species", "optim=adam_plateau cv.val_fraction=0", "needs a validation split"),
         ("species", "optim=adam_plateau trainer.limit_val_batches=0", "needs a validation split"),
         ("species", "optim.early_stop=3 cv.val_fraction=0", "optim.early_stop needs a validation split"),
+        ("species", "optim.keep=best cv.val_fraction=0", "optim.keep=best needs a validation split"),
+        ("species", "optim.ema=1", "below 1"),
         ("species", "model._target_=no.Such", "cannot be imported"),
         ("species", "model.widht=3", "widht"),
         ("species", "+sed=3", "Did you mean seed"),
@@ -79,6 +81,15 @@ def test_a_wrong_setting_exits_with_2_and_its_cause_and_makes_no_folder(recipes,
     overrides = without(recipes[task], "cv.folds")
     assert cause in command("run", *overrides, *override.split(), "out=run", status=2).err
     assert not Path("run").exists()
+
+
+def test_val_fraction_is_refused_only_where_the_data_has_its_own_validation_split(recipes):
+    for split in ("train", "valid"):
+        class_folders(Path("set", split))
+    overrides = [*without(recipes["species"], "cv.folds"), "data.root=set", "cv=given", "cv.val_fraction=0.25"]
+    assert len(plantbench.run(*overrides).ids(0, "val")) == 9
+    class_folders(Path("set/test"))
+    assert "has its own validation split" in command("run", *overrides, status=2).err
 
 
 def test_a_classifier_is_refused_as_a_detector(trays):
