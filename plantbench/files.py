@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and working through many of them."""
 
 import errno
+import hashlib
 import json
 import os
 import sys
@@ -72,11 +73,8 @@ def digest(value: Any) -> str:
 
 
 def file_hash(path: Path) -> str:
-    hashed = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(2**24):
-            hashed.update(block)
-    return hashed.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def cores() -> int:

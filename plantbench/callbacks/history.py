@@ -23,11 +23,14 @@ class History(Callback):
     Args:
         path: The CSV file.
         clock: Gives each row's `seconds`.
+
+    Attributes:
         on_write: Called whenever the file has changed.
     """
 
-    def __init__(self, path: Path, clock: TimeBudget, on_write: Callable[[], None] = lambda: None) -> None:
-        self.path, self.clock, self.on_write = path, clock, on_write
+    def __init__(self, path: Path, clock: TimeBudget) -> None:
+        self.path, self.clock = path, clock
+        self.on_write: Callable[[], None] = lambda: None
         self.logger = _HistoryLogger(self)
         self.rows: list[dict[str, Any]] = []
         self._position: dict[str, Any] = {"step": 0, "epoch": 0.0}

@@ -89,15 +89,14 @@ def _write_hidden(out: Path, root: Path, truth: Truth, folds: pd.DataFrame, reco
     if "crowd" in public:
         public["crowd"] = public["crowd"].eq(True)
     folds = folds.assign(group=folds["id"].map(public.drop_duplicates("id").set_index("id")["group"]))
-    protocol = {
-        "data": record["protocol"]["data"]
-    }  # with the split's seed and the data, the test split could be traced
+    # With the split's seed and the data, the test split could be traced.
+    protocol = {"data": record["protocol"]["data"]}
     _write_side(out / "public", record | {"side": "public", "protocol": protocol}, replace(truth, table=public), folds)
 
 
 def _write_images(public: Path, root: Path, samples: pd.DataFrame, stems: pd.Series, spec: TaskSpec) -> pd.DataFrame:
     """Each sample as a file of its own. Test files are encoded anew, which drops their EXIF dates and places."""
-    is_cropped = "xmin" in samples and not spec.predicts_boxes
+    is_cropped = spec.is_cut_out(samples)
 
     def write(rows: pd.DataFrame) -> list[dict[str, Any]]:
         first, written = rows.iloc[0], []

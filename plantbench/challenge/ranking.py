@@ -95,8 +95,7 @@ def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric
         The ranked `entries`, and the files that were `refused` with their causes.
     """
     benchmark, folder, out = with_truth(against), Path(folder), Path(out)
-    spec = SPECS[benchmark.truth.task]
-    metric, entries, refused = metric or spec.headline, [], {}
+    metric, entries, refused = metric or benchmark.spec.headline, [], {}
     resampled = Resampled(benchmark.truth, benchmark.folds, metric)
     for path in sorted(folder.iterdir()) if folder.is_dir() else []:
         if path.is_file() and not path.name.startswith("."):

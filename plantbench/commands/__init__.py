@@ -1,1 +1,1 @@
-"""The commands on datasets and tables, which need no model: `inspect`, `pots`, `track` and `kinetics`."""
+"""The commands on datasets and tables, which need no model: `inspect`, `pots`, `track`, `kinetics` and `table`."""

@@ -12,7 +12,7 @@ from plantbench.imports import import_function
 from plantbench.phenotyping.holm import holm
 from plantbench.reports.results_table import Results
 from plantbench.reports.text import SIMULATED
-from plantbench.runs.folder import Run
+from plantbench.runs.folder import Run, mean_validation
 from plantbench.runs.variants import Variant, as_number, find_runs, variants_of
 from plantbench.scoring import own_score, tested_parts
 from plantbench.scoring.comparison import Resampled
@@ -47,14 +47,14 @@ def table(
     spec = SPECS[variants[0].runs[0].task]
     names = [metrics] if isinstance(metrics, str) else list(metrics or spec.main_metrics)
     scorers = dict(_scorer(name, split, variants) for name in names)
-    objective = (variants[0].runs[0].config["objective"] or spec.headline).removeprefix("val/")
+    objective = spec.objective_metric(variants[0].runs[0].config["objective"])
 
     rows = []
     for variant in variants:
         row: dict[str, Any] = {**variant.name, "seeds": len(variant.runs)}
         for name, scorer in scorers.items():
             row |= _over_seeds(name, [scorer(run) for run in variant.runs])
-        row["validation"] = _mean([_validation_score(run, objective) for run in variant.runs])
+        row["validation"] = _mean([mean_validation(run.all_folds, objective) for run in variant.runs])
         row["training_samples"] = _training_samples(variant.runs[0])
         row["simulated"] = variant.runs[0].record["simulated"]
         rows.append(row | {"run": str(variant.runs[0].path)})
@@ -104,7 +104,7 @@ def _scorer(metric: str, split: str, variants: list[Variant]) -> tuple[str, Call
     if metric in known and split == "test":
         return metric, lambda run: run.scores["metrics"].get(metric, {}).get("mean")
     if metric in known:
-        return metric, lambda run: _validation_score(run, metric)
+        return metric, lambda run: mean_validation(run.all_folds, metric)
     if "." not in metric or "/" in metric or split != "test":
         raise InputError(
             f"--metric {metric} is not one of these runs' {split} metrics: {listed(dict.fromkeys(known), 60)}."
@@ -116,10 +116,6 @@ def _scorer(metric: str, split: str, variants: list[Variant]) -> tuple[str, Call
         return _mean([own_score(function, metric, truth, rows.reset_index(drop=True)) for truth, rows in parts])
 
     return f"own/{metric.rpartition('.')[2]}", from_predictions
-
-
-def _validation_score(run: Run, metric: str) -> float | None:
-    return _mean([fold.status.get("validation", {}).get(metric) for fold in run.all_folds])
 
 
 def _mean(values: list[float | None]) -> float:

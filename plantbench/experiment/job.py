@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
 from filelock import Timeout
 
 from plantbench.errors import Interrupted, PlantbenchError
@@ -17,7 +16,7 @@ from plantbench.experiment.tracker import Following, Tracker
 from plantbench.experiment.wandb_runs import WandbTracker, check_wandb
 from plantbench.files import console, remove_unfinished
 from plantbench.reports.run_page import report
-from plantbench.runs.folder import Fold, Run
+from plantbench.runs.folder import Fold, Run, mean_validation
 
 if TYPE_CHECKING:
     from plantbench.experiment.folds import FoldTraining
@@ -62,9 +61,7 @@ class Job:
     @property
     def objective(self) -> float | None:
         """The mean validation metric of the weights kept in this job's folds."""
-        values = [fold.status.get("validation", {}).get(self.settings.objective_metric) for fold in self.folds]
-        known = [value for value in values if value is not None]
-        return float(np.mean(known)) if known else None
+        return mean_validation(self.folds, self.settings.objective_metric)
 
     def finish(self) -> Run:
         if node_rank(self.settings):  # The first node does the testing and the bookkeeping.

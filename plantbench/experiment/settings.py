@@ -119,7 +119,7 @@ class Settings:
 
     @property
     def objective_metric(self) -> str:
-        return (self.objective or self.spec.headline).removeprefix("val/")
+        return self.spec.objective_metric(self.objective)
 
     def read_dataset(self) -> SplitDataset:
         data = self.data

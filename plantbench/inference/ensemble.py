@@ -1,6 +1,7 @@
 """A run's stored models, applied to image files."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,14 @@ class Ensemble:
         predictors = [model.predictor for model in self.models]
         #: Makes the tables for all of the models.
         self.predictor = predictors[0].for_ensemble(predictors)
+
+    @property
+    def needs_depth(self) -> bool:
+        return self.predictor.source.channels == 4
+
+    def check_depth(self, path: Path | str, samples: pd.DataFrame) -> None:
+        if self.needs_depth and "depth" not in samples:
+            raise InputError(f"{path}: there is no depth, and this model needs it. Train one with data.depth=false.")
 
     def predict(
         self, root: Root, samples: pd.DataFrame, failures: list[Unreadable] | None, doing: str = ""

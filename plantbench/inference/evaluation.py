@@ -47,20 +47,18 @@ def evaluate(
     """
     run = Run(run)
     spec, model, trained_with = SPECS[run.task], Ensemble(run, fold, device), run.config["data"]
-    needs_depth = model.predictor.source.channels == 4
     settings = Sampling(
         format=format,
         labels=str(Path(labels).resolve()) if labels else None,
         pots=str(Path(pots).resolve()) if pots else None,
         time_format=time_format,
         skip_faulty=skip_faulty,
-        depth=needs_depth,
+        depth=model.needs_depth,
         **{key: trained_with[key] for key in ("classes", "stages", "pair_seconds")},
     )
     dataset = read_dataset(path, settings)
     truth = spec.truth(dataset, settings)
-    if needs_depth and "depth" not in truth.table:
-        raise InputError(f"{path}: there is no depth, and this model needs it. Train one with data.depth=false.")
+    model.check_depth(path, truth.table)
     notes = [note for note in truth.notes if note != NO_GROUPS]  # Groups matter only for splitting.
 
     known = {name for each in model.models for name in each.predictor.known}

@@ -71,12 +71,12 @@ class Model:
             return self._predict_folder(Path(images).expanduser(), Path(pots) if pots else None, time_format)
         if pots or time_format:
             raise InputError("pots and time_format are for the folder of a time-lapse, not for single images.")
-        predictor = self._ensemble.predictor
-        if (predictor.source.channels == 4) != (depth is not None):
+        if self._ensemble.needs_depth != (depth is not None):
             remedy = "needs depth. Give it as depth=[...]" if depth is None else "takes no depth"
             raise InputError(f"The model of {self.run.path} {remedy}.")
         loose = LooseImages(_as_list(images), None if depth is None else _as_list(depth))
-        return self._ensemble.predict(loose, predictor.loose_samples(loose.table, times), failures=None)
+        samples = self._ensemble.predictor.loose_samples(loose.table, times)
+        return self._ensemble.predict(loose, samples, failures=None)
 
     def _predict_folder(self, path: Path, pots: Path | None, time_format: str | None) -> pd.DataFrame:
         tree, chunks = Tree(path), []

@@ -30,13 +30,12 @@ def predict_stages(job: PredictionJob) -> None:
 
 
 def _read_frames(job: PredictionJob) -> pd.DataFrame:
-    needs_depth = bool(job.model.predictor.source.depth)
     settings = Reading(
         labels=NO_LABELS,
         pots=str(job.pots.resolve()) if job.pots else None,
         time_format=job.time_format,
         pair_seconds=job.run.config["data"]["pair_seconds"],
-        depth=needs_depth,
+        depth=job.model.needs_depth,
     )
     dataset = read_dataset(job.tree, settings)
     frames = dataset.images
@@ -46,10 +45,7 @@ def _read_frames(job: PredictionJob) -> pd.DataFrame:
             f"{dataset.root}: read as {dataset.format}, which is not a time-lapse. "
             "Write pots.csv with `plantbench pots`."
         )
-    if needs_depth and "depth" not in frames:
-        raise InputError(
-            f"{dataset.root}: there is no depth, and this model needs it. Train one with data.depth=false."
-        )
+    job.model.check_depth(dataset.root, frames)
     job.note_errors(dataset)
     return frames
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -104,6 +105,13 @@ class Fold:
     def lock(self, name: str = "job") -> FileLock:
         self.path.mkdir(exist_ok=True)
         return FileLock(self.path / f".{name}.lock")
+
+
+def mean_validation(folds: list[Fold], metric: str) -> float | None:
+    """The mean score of the kept weights, over those of the folds that have one."""
+    values = [fold.status.get("validation", {}).get(metric) for fold in folds]
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
 
 
 class Run:

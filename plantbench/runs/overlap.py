@@ -35,7 +35,7 @@ def fold_of_model(path: Path) -> tuple[Run, int] | None:
 
 
 def _is_cut_out(truth: Truth) -> bool:
-    return "xmin" in truth.table and not SPECS[truth.task].predicts_boxes
+    return SPECS[truth.task].is_cut_out(truth.table)
 
 
 def _keys(truth: Truth, by_place: bool) -> pd.Series:

@@ -72,13 +72,8 @@ class Resampled:
         freedom = max(self.effective_groups - 1, 1)
         return float(np.nanstd(replicates, ddof=1) * np.sqrt((freedom + 1) / freedom)), freedom
 
-    def _interval(self, value: float, replicates: np.ndarray) -> list[float]:
-        error, freedom = self._error(replicates)
-        half = float(stdtrit(freedom, 0.975)) * error
-        return [float(value) - half, float(value) + half]
-
     def interval(self, entry: int) -> list[float]:
-        return self._interval(self.means[entry], self.replicates[entry])
+        return _interval(self.means[entry], *self._error(self.replicates[entry]))
 
     def difference(self, entry: int | list[int], baseline: int | list[int]) -> tuple[float, list[float], float]:
         """Entry minus baseline, its 95% interval, and the two-sided p-value.
@@ -97,10 +92,14 @@ class Resampled:
             total = error**2 + sum(variance for variance, _ in seed_variance)
             spread = error**4 / freedom + sum(variance**2 / own for variance, own in seed_variance)
             error, freedom = total**0.5, total**2 / spread if spread else freedom
-        half = float(stdtrit(freedom, 0.975)) * error
         p = 2 * float(stdtr(freedom, -abs(value) / max(error, 1e-12)))
         # However consistent they are, n groups all favour one of two equal models once in 2^(n-1) times.
-        return value, [value - half, value + half], max(p, 0.5 ** min(self.groups - 1, 60))
+        return value, _interval(value, error, freedom), max(p, 0.5 ** min(self.groups - 1, 60))
+
+
+def _interval(value: float, error: float, freedom: float) -> list[float]:
+    half = float(stdtrit(freedom, 0.975)) * error
+    return [float(value) - half, float(value) + half]
 
 
 def _seed_variance(*sides: np.ndarray) -> list[tuple[float, int]]:

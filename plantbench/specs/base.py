@@ -89,6 +89,10 @@ class TaskSpec(ABC):
     def precision_curves(self, truth: Truth, predictions: pd.DataFrame) -> dict[str, np.ndarray]:
         """For each class that occurs, its precision at each of `RECALLS`."""
 
+    def objective_metric(self, objective: str | None) -> str:
+        """The metric that the `objective` setting stands for."""
+        return (objective or self.headline).removeprefix("val/")
+
     def with_breakdown_columns(self, samples: pd.DataFrame) -> pd.DataFrame:
         """The samples, with any further column by which a report should break the score down."""
         return samples
@@ -112,6 +116,10 @@ class TaskSpec(ABC):
     def anonymous_names(self, samples: pd.DataFrame, tokens: pd.Series) -> pd.DataFrame:
         """The columns that name each sample in a hidden benchmark, given a random token for its `anonymous_column`."""
         return pd.DataFrame({"id": tokens})
+
+    def is_cut_out(self, samples: pd.DataFrame) -> bool:
+        """Whether each of the samples is only a part of its photograph."""
+        return "xmin" in samples and not self.predicts_boxes
 
     def sample_pixels(self, pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
         """The part of a photograph that makes up the sample with this box."""
