@@ -1,5 +1,6 @@
 """The failures that reach users as a message, without a traceback."""
 
+import textwrap
 from collections.abc import Iterable
 
 
@@ -21,7 +22,17 @@ class Interrupted(PlantbenchError):
     status = 130
 
 
+def shortened(value: object, most: int = 300) -> str:
+    """A text for a message. If it is too long, it ends after a whole word."""
+    text = str(value)
+    return text if len(text) <= most else textwrap.shorten(text[: 2 * most], most, break_long_words=False)
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     """The first few of `names`, for a message."""
-    texts = [str(name)[:80] for name in names]
+    texts = [shortened(name) for name in names]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import sys
 import uuid
 from collections import deque
@@ -29,9 +30,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 @contextmanager
 def whole(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds. If `durable`, it survives a power cut."""
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{UNFINISHED}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with _scratch_for(path) as scratch:
         try:
             yield scratch
             if durable:
@@ -40,6 +39,27 @@ def whole(path: Path, durable: bool = True) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Like `whole`, for a folder that is absent or empty. Each call has a scratch folder of its own."""
+    with _scratch_for(path.resolve()) as scratch:
+        try:
+            scratch.mkdir()
+            yield scratch
+            if path.exists():
+                path.resolve().rmdir()
+            scratch.rename(path.resolve())
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _scratch_for(path: Path) -> Iterator[Path]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{UNFINISHED}")
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise PlantbenchError(
@@ -63,8 +83,12 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
+def json_bytes(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    write_bytes(path, json_bytes(value))
 
 
 def digest(value: Any) -> str:

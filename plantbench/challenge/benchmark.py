@@ -9,11 +9,14 @@ import pandas as pd
 
 from plantbench.errors import InputError, listed
 from plantbench.files import digest, write_bytes, write_json
+from plantbench.runs.damage import read_parquet
 from plantbench.runs.folder import FORMAT_VERSION, read_folds, read_record
 from plantbench.specs import SPECS
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth, among, table_digest
 from plantbench.tables.writing import exact_csv, write_parquet
+
+_RECORD = ["identity", "name", "task", "classes", "side", "simulated", "protocol"]
 
 
 def labels_digest(truth: Truth) -> str:
@@ -44,7 +47,7 @@ class Benchmark:
         path = Path(path)
         path = path.parent if path.name == "benchmark.json" else path
         self.path = path / side if (path / side / "benchmark.json").exists() else path
-        self.record = read_record(self.path / "benchmark.json", "benchmark")
+        self.record = read_record(self.path / "benchmark.json", "benchmark", _RECORD)
         self.identity: str = self.record["identity"]
         self.name: str = self.record["name"]
         self.spec = SPECS[self.record["task"]]
@@ -56,11 +59,21 @@ class Benchmark:
 
     @cached_property
     def truth(self) -> Truth:
-        return Truth(self.record["task"], pd.read_parquet(self.path / "truth.parquet"), self.record["classes"])
+        return Truth(self.record["task"], read_parquet(self.path / "truth.parquet"), self.record["classes"])
 
     @cached_property
     def folds(self) -> pd.DataFrame:
-        return read_folds(self.path / "folds.csv")
+        folds = read_folds(self.path / "folds.csv")
+        if self.is_blind:
+            is_intact = len(folds) == len(self.truth.samples)
+        else:
+            is_intact = identity_of(self.truth, folds) == self.identity
+        if not is_intact:
+            raise InputError(
+                f"{self.path}: truth.parquet or folds.csv is cut off or was edited, so this is no longer version "
+                f"{self.identity}. Restore it from a copy, or freeze a new version."
+            )
+        return folds
 
     @cached_property
     def tests(self) -> pd.DataFrame:

@@ -1,55 +1,100 @@
 """A stranger's predictions, checked against a benchmark without its truth."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plantbench.challenge.benchmark import Benchmark
-from plantbench.errors import InputError, listed
+from plantbench.errors import InputError, listed, shortened
+from plantbench.formats.tree import stem
 from plantbench.metrics.detection import MAX_BOXES
 from plantbench.specs.cells import known_names
+from plantbench.tables.columns import SIDES, ChosenColumns
 from plantbench.tables.dataset import BOX
-from plantbench.tables.sheets import Sheet, parse_sheet
+from plantbench.tables.sheets import Conventions, Sheet, parse_sheet
 from plantbench.tables.truth import among
 from plantbench.tables.writing import exact_csv
+
+_OWN_FOLD = "Each sample is predicted by the model of the one fold that tests it, as the benchmark's folds.csv shows."
+_SPELLINGS = {
+    "id": ["image_id", "sample_id"],
+    "predicted": ["prediction", "pred"],
+    "score": ["confidence", "conf"],
+    "label": ["class", "category"],
+    **SIDES,
+}
+
+
+@dataclass
+class Entry:
+    name: str
+    predictions: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
 
 
 def limits(benchmark: Benchmark) -> tuple[int, int]:
     """The most rows and bytes that predictions for this benchmark may have."""
-    rows, row_bytes = benchmark.spec.submission_limits(len(benchmark.tests), len(benchmark.record["classes"]))
+    rows, row_bytes = benchmark.spec.submission_limits(
+        max(len(benchmark.tests), len(benchmark.truth.samples)), len(benchmark.record["classes"])
+    )
     return rows, min(2**20 + rows * row_bytes, 2**30)
 
 
-def from_csv(data: bytes, name: str, benchmark: Benchmark) -> pd.DataFrame:
+def from_csv(data: bytes, name: str, benchmark: Benchmark, columns: Mapping[str, str] | None = None) -> Entry:
     """The columns that scoring needs. Whatever else the file claims is dropped."""
     most_rows, _ = limits(benchmark)
     if max(data.count(b"\n"), data.count(b"\r")) > most_rows:
         raise InputError(f"{name}: the file is over this benchmark's limit of {most_rows:,} rows.")
     spec, classes = benchmark.spec, benchmark.record["classes"]
     required, optional = spec.submission_columns(classes)
+    conventions = Conventions(ChosenColumns(columns or {}))
     sheet = parse_sheet(
         data,
         name,
-        required={column: [] for column in ["id", *required]},
-        optional={column: [] for column in ["fold", *optional]},
+        required={column: _SPELLINGS.get(column, []) for column in ["id", *required]},
+        optional={column: _SPELLINGS.get(column, []) for column in ["fold", *optional]},
+        conventions=conventions,
         most_columns=len(classes) + 50,
     )
+    conventions.columns.refuse_unused(name)
+    sheet.text("id")
+    sheet.cells["id"] = known_names(sheet, "id", benchmark.truth.samples["id"])
+    notes = []
+    if benchmark.tests["fold"].nunique() == 1:
+        # `predict` covers all that is in a folder, and its fold column says whose model it used.
+        sheet.cells = sheet.cells.drop(columns="fold", errors="ignore")
+        is_other = among(sheet.cells["id"], benchmark.folds["id"][benchmark.folds["part"] != "test"])
+        if "image" in sheet:
+            photographs = benchmark.truth.samples["image"].drop_duplicates().map(stem)
+            is_other |= among(sheet.cells["image"].map(stem), photographs) & ~among(
+                sheet.cells["id"], benchmark.tests["id"]
+            )
+        if is_other.any() and not is_other.all():
+            count = sheet.cells["id"][is_other].nunique()
+            notes.append(f"The predictions for {count:,} samples outside the test split are not scored.")
+            sheet = sheet.only(~is_other)
     placed = _placed(sheet, benchmark, once=not spec.predicts_boxes)
-    return placed.join(spec.read_submission(sheet, placed, benchmark.truth)).reset_index(drop=True)
+    predictions = placed.join(spec.read_submission(sheet, placed, benchmark.truth)).reset_index(drop=True)
+    return Entry(Path(name).stem, predictions, notes)
 
 
 def _placed(sheet: Sheet, benchmark: Benchmark, once: bool) -> pd.DataFrame:
     tests = benchmark.tests
-    sheet.text("id")
-    table = pd.DataFrame({"id": known_names(sheet, "id", tests["id"])})
+    table = sheet.cells[["id"]].copy()
     sheet.refuse(
         ~among(table["id"], tests["id"]),
         "id",
         f"is not a test sample of {benchmark.name}. Is this the right benchmark?",
     )
     if "fold" in sheet:
+        sheet.refuse(
+            sheet.cells["fold"].str.contains("+", regex=False), "fold", f"is the mean of several models. {_OWN_FOLD}"
+        )
         table.insert(0, "fold", sheet.numbers("fold"))
     elif tests["id"].duplicated().any():
         raise InputError(
@@ -58,9 +103,7 @@ def _placed(sheet: Sheet, benchmark: Benchmark, once: bool) -> pd.DataFrame:
     else:
         table.insert(0, "fold", tests["fold"].to_numpy()[pd.Index(tests["id"]).get_indexer(table["id"])])
     position = pd.MultiIndex.from_frame(tests).get_indexer(pd.MultiIndex.from_frame(table))
-    sheet.refuse(
-        pd.Series(position < 0, table.index), "id", "is not tested in that fold. Use the benchmark's folds.csv."
-    )
+    sheet.refuse(pd.Series(position < 0, table.index), "id", f"is not tested in that fold. {_OWN_FOLD}")
     if once:
         sheet.refuse(table.duplicated(), "id", "is repeated. Give each sample one row.")
     rows = np.bincount(position, minlength=len(tests))
@@ -90,7 +133,7 @@ def coco_index(benchmark: Benchmark) -> dict[str, Any]:
     }
 
 
-def from_coco(data: bytes, name: str, benchmark: Benchmark, absent_is_empty: bool) -> pd.DataFrame:
+def from_coco(data: bytes, name: str, benchmark: Benchmark, absent_is_empty: bool) -> Entry:
     if not benchmark.spec.predicts_boxes:
         raise InputError(
             f"{name}: COCO results are for detection, and {benchmark.name} is a {benchmark.record['task']} benchmark."
@@ -100,7 +143,7 @@ def from_coco(data: bytes, name: str, benchmark: Benchmark, absent_is_empty: boo
     try:
         results = json.loads(data)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{name}: the JSON is damaged ({str(error)[:200]}).") from error
+        raise InputError(f"{name}: the JSON is damaged ({shortened(error)}).") from error
     if not isinstance(results, list):
         raise InputError(f"{name}: COCO results are a list of objects with image_id, category_id, bbox and score.")
     ids, classes = (dict(enumerate(names, 1)) for names in (benchmark.truth.samples["id"], benchmark.record["classes"]))
@@ -123,4 +166,5 @@ def from_coco(data: bytes, name: str, benchmark: Benchmark, absent_is_empty: boo
             f"{name}: {len(absent):,} test images are missing ({listed(absent, 3)}). "
             "If they were run and no plant was found, say so with --absent-is-empty."
         )
-    return from_csv(exact_csv(pd.concat([table, absent.to_frame()])), f"{name} (result n is row n + 1)", benchmark)
+    entry = from_csv(exact_csv(pd.concat([table, absent.to_frame()])), f"{name} (result n is row n + 1)", benchmark)
+    return replace(entry, name=Path(name).stem)

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,9 @@ import xxhash
 from plantbench.challenge.benchmark import Benchmark, identity_of, write_benchmark
 from plantbench.challenge.entries import coco_index
 from plantbench.errors import InputError
-from plantbench.files import UNFINISHED, in_threads, progress, write_bytes, write_json
-from plantbench.formats.images import encode, read_color, read_depth
-from plantbench.formats.tree import read_bytes
+from plantbench.files import in_threads, progress, whole_folder, write_bytes, write_json
+from plantbench.formats.images import color_of_row, depth_of_row, encode
+from plantbench.formats.reading import read_bytes
 from plantbench.specs import SPECS, TaskSpec
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth, among
@@ -32,19 +31,22 @@ def write_frozen(
         raise InputError("cv=all has no test split, so there is nothing to benchmark. Choose another cv.")
     if hidden and folds["fold"].nunique() > 1:
         raise InputError("A hidden benchmark has one fixed test split. Use cv=given, or cv=holdout with cv.repeats=1.")
+    _refuse_unless_empty(out)
+    folds = folds.assign(part=folds["part"].where(folds["part"] != "val", "train"))  # Validation is the entrant's.
+    with whole_folder(out) as scratch:
+        if hidden:
+            _write_hidden(scratch, root, truth.only(folds["id"]), folds, record)
+        else:
+            _write_side(scratch, record | {"identity": identity_of(truth, folds), "side": "open"}, truth, folds)
+        _refuse_unless_empty(out)  # Another command may have finished meanwhile.
+    return Benchmark(out)
+
+
+def _refuse_unless_empty(out: Path) -> None:
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty, and a benchmark is never changed. Give the new version another `out`.")
-    scratch = out.resolve().with_name(f".{out.resolve().name}{UNFINISHED}")
-    shutil.rmtree(scratch, ignore_errors=True)
-    folds = folds.assign(
-        part=folds["part"].where(folds["part"] != "val", "train")
-    )  # validation is the entrant's affair
-    if hidden:
-        _write_hidden(scratch, root, truth.only(folds["id"]), folds, record)
-    else:
-        _write_side(scratch, record | {"identity": identity_of(truth, folds), "side": "open"}, truth, folds)
-    scratch.replace(out)
-    return Benchmark(out)
+    if out.resolve() == Path.cwd().resolve():
+        raise InputError(f"{out} is the working folder, which cannot be replaced. Give `out` a new folder's name.")
 
 
 def _write_side(path: Path, record: dict[str, Any], truth: Truth, folds: pd.DataFrame) -> None:
@@ -71,6 +73,7 @@ def _write_hidden(out: Path, root: Path, truth: Truth, folds: pd.DataFrame, reco
 
     # Unless boxes are the labels, each has now become a file of its own.
     table = truth.table if spec.predicts_boxes else truth.table.drop(columns=BOX, errors="ignore")
+    table = table.drop(columns=["color_bits", "depth_unit_mm"], errors="ignore")  # The new files have 8 bits and mm.
     table = table.assign(source=table["id"], **renamed.loc[table["id"]].set_axis(table.index)).sort_values(
         "id", kind="stable", ignore_index=True
     )
@@ -100,16 +103,16 @@ def _write_images(public: Path, root: Path, samples: pd.DataFrame, stems: pd.Ser
 
     def write(rows: pd.DataFrame) -> list[dict[str, Any]]:
         first, written = rows.iloc[0], []
-        planes = {"image": read_color(root, first["image"])}
+        planes = {"image": color_of_row(root, first)}
         if "depth" in rows:
-            planes["depth"] = read_depth(root, first["depth"])
+            planes["depth"] = depth_of_row(root, first)
         for index, row in rows.iterrows():
             facts, hashed = {"row": index}, xxhash.xxh3_128()
             for column, pixels in planes.items():
                 if is_cropped:
                     pixels = spec.sample_pixels(pixels, row[BOX].to_numpy(float))
                 suffix = ".png" if is_cropped or column == "depth" else ".jpg"
-                if suffix == ".jpg" and not row["hidden"]:
+                if suffix == ".jpg" and not row["hidden"] and "color_bits" not in row:
                     suffix, data = Path(row["image"]).suffix, read_bytes(root, row["image"])
                 else:
                     data = encode(pixels, suffix, 98)
@@ -118,7 +121,7 @@ def _write_images(public: Path, root: Path, samples: pd.DataFrame, stems: pd.Ser
                     "width": pixels.shape[1],
                     "height": pixels.shape[0],
                 }
-                (public / facts[column]).write_bytes(data)
+                write_bytes(public / facts[column], data, durable=False)
                 os.utime(public / facts[column], (_EPOCH, _EPOCH))  # or the order of writing would show the classes
                 hashed.update(data)
             written.append(facts | {"digest": hashed.hexdigest()})

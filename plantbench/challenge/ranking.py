@@ -9,15 +9,15 @@ import pandas as pd
 
 from plantbench.challenge.submission import read_entry, with_truth
 from plantbench.errors import InputError
-from plantbench.files import write_text
+from plantbench.outputs import Outputs
 from plantbench.phenotyping.holm import holm
-from plantbench.reports.pages import Chapter, Section, write_page
+from plantbench.reports.pages import Chapter, Section, page
 from plantbench.reports.text import SIMULATED, TextTable, as_p_value, as_range, folds_done, with_unit
 from plantbench.runs.folder import Run
 from plantbench.scoring import is_fraction, shown
 from plantbench.scoring.comparison import COVERS, Resampled
 from plantbench.specs import SPECS
-from plantbench.tables.writing import write_csv
+from plantbench.tables.writing import spreadsheet_csv
 
 _TIES = "An entry shares a rank, marked =, with the best of its tier unless it is worse than that one at the 5% level."
 _SELF_REPORTED = "The test labels of this benchmark are public, so these results are self-reported."
@@ -95,6 +95,7 @@ def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric
         The ranked `entries`, and the files that were `refused` with their causes.
     """
     benchmark, folder, out = with_truth(against), Path(folder), Path(out)
+    outputs = Outputs("leaderboard", out, ["leaderboard.csv", "leaderboard.md", "index.html"])
     metric, entries, refused = metric or benchmark.spec.headline, [], {}
     resampled = Resampled(benchmark.truth, benchmark.folds, metric)
     for path in sorted(folder.iterdir()) if folder.is_dir() else []:
@@ -131,8 +132,8 @@ def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric
         "refused": refused,
     }
     table = leaderboard_table(board)
-    write_csv(out / "leaderboard.csv", pd.DataFrame(rows).assign(**flags))
-    write_text(out / "leaderboard.md", table.markdown())
+    outputs.write("leaderboard.csv", spreadsheet_csv(pd.DataFrame(rows).assign(**flags)))
+    outputs.write("leaderboard.md", table.markdown().encode())
     sections = [Section("Ranking", tables=[TextTable("", table.header, table.rows, [_TIES, COVERS], table.names)])]
     if refused:
         sections.append(
@@ -140,7 +141,7 @@ def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric
         )
     summary = f"{benchmark.truth.task.capitalize()}: {len(benchmark.tests):,} test samples"
     summary += f" in {resampled.groups:,} groups. Version {benchmark.identity}."
-    write_page(out / "index.html", table.title, [Chapter(table.title, summary, sections, _warnings(board))])
+    outputs.write("index.html", page(table.title, [Chapter(table.title, summary, sections, _warnings(board))]))
     return board
 
 

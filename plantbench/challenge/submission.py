@@ -4,16 +4,16 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from plantbench.challenge.benchmark import Benchmark
-from plantbench.challenge.entries import from_coco, from_csv, limits
-from plantbench.errors import InputError, listed
-from plantbench.files import write_bytes, write_json
+from plantbench.challenge.entries import Entry, from_coco, from_csv, limits
+from plantbench.errors import InputError, listed, shortened
+from plantbench.files import json_bytes
+from plantbench.outputs import OutputFile
 from plantbench.runs.folder import FORMAT_VERSION, Run
 from plantbench.scoring import score_folds
 from plantbench.tables.writing import exact_csv
@@ -22,14 +22,15 @@ _MEMBERS = ["predictions.csv", "submission.json"]
 _LONGEST_NAME = 100
 
 
-@dataclass
-class Entry:
-    name: str
-    predictions: pd.DataFrame
-
-
-def read_entry(source: Run | Path | str, benchmark: Benchmark, absent_is_empty: bool = False) -> Entry:
+def read_entry(
+    source: Run | Path | str,
+    benchmark: Benchmark,
+    absent_is_empty: bool = False,
+    columns: Mapping[str, str] | None = None,
+) -> Entry:
     """From a run, a submission, a predictions CSV or a COCO results file."""
+    if columns and not str(source).lower().endswith((".csv", ".tsv")):
+        raise InputError(f"--column has no effect, since {getattr(source, 'path', source)} is not a table. Remove it.")
     if isinstance(source, Run) or Path(source).is_dir():
         return _from_run(Run(source), benchmark)
     path, most_bytes = Path(source), limits(benchmark)[1]
@@ -40,12 +41,12 @@ def read_entry(source: Run | Path | str, benchmark: Benchmark, absent_is_empty: 
     if path.suffix.lower() == ".zip":
         return _from_zip(path, benchmark)
     if path.suffix.lower() == ".json":
-        return Entry(path.stem, from_coco(path.read_bytes(), str(path), benchmark, absent_is_empty))
+        return from_coco(path.read_bytes(), str(path), benchmark, absent_is_empty)
     if path.suffix.lower() not in (".csv", ".tsv"):
         raise InputError(
             f"{path}: give a run, a submission (.zip), a predictions table (.csv) or COCO results (.json)."
         )
-    return Entry(path.stem, from_csv(path.read_bytes(), str(path), benchmark))
+    return from_csv(path.read_bytes(), str(path), benchmark, columns)
 
 
 def _from_run(run: Run, benchmark: Benchmark) -> Entry:
@@ -110,12 +111,17 @@ def _from_zip(path: Path, benchmark: Benchmark) -> Entry:
         RecursionError,
         NotImplementedError,
     ) as error:
-        raise InputError(f"{path}: the submission is damaged ({str(error)[:200]}). Make it again.") from error
-    return Entry(name, from_csv(data, f"{path}/predictions.csv", benchmark))
+        raise InputError(f"{path}: the submission is damaged ({shortened(error)}). Make it again.") from error
+    return replace(from_csv(data, f"{path}/predictions.csv", benchmark), name=name)
 
 
 def submit(
-    source: Run | Path | str, against: Path | str, name: str, out: Path | str, absent_is_empty: bool = False
+    source: Run | Path | str,
+    against: Path | str,
+    name: str,
+    out: Path | str,
+    absent_is_empty: bool = False,
+    columns: Mapping[str, str] | None = None,
 ) -> Path:
     """Check predictions against a benchmark, which need not hold the truth, and pack them.
 
@@ -125,18 +131,20 @@ def submit(
         name: The team's name.
         out: The .zip file to write.
         absent_is_empty: Whether, in COCO results, an image without results had no plants.
+        columns: For a CSV, your names for its columns, like `{"predicted": "guess"}`.
     """
     benchmark, out = Benchmark(against), Path(out)
     if out.suffix.lower() != ".zip":
         raise InputError(f"{out}: a submission's name ends in .zip.")
+    file = OutputFile("submit", out, [] if isinstance(source, Run) else [Path(source)])
     about = {"format_version": FORMAT_VERSION, "benchmark": benchmark.identity, "name": _checked_name(name, "--name")}
-    predictions = read_entry(source, benchmark, absent_is_empty).predictions
+    predictions = read_entry(source, benchmark, absent_is_empty, columns).predictions
     data = exact_csv(predictions.drop(columns=["image", "pot", "time", "raw", "smoothed", "dark"], errors="ignore"))
     from_csv(data, str(getattr(source, "path", source)), benchmark)
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
         archive.writestr("submission.json", json.dumps(about))
         archive.writestr("predictions.csv", data)
-    write_bytes(out, buffer.getvalue())
+    file.write(buffer.getvalue())
     return out
 
 
@@ -155,6 +163,7 @@ def score(
     reference: bool = False,
     codabench: Path | str | None = None,
     absent_is_empty: bool = False,
+    columns: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Score predictions against a benchmark's truth.
 
@@ -164,15 +173,18 @@ def score(
         reference: Whether boxes are scored with pycocotools itself.
         codabench: A file for the flat means that Codabench reads.
         absent_is_empty: Whether, in COCO results, an image without results had no plants.
+        columns: For a CSV, your names for its columns, like `{"predicted": "guess"}`.
 
     Returns:
         Scores in the shape of scores.json, all worked out anew.
     """
-    benchmark = with_truth(against)
-    predictions = read_entry(source, benchmark, absent_is_empty).predictions
-    scores = score_folds(benchmark.truth, benchmark.folds, predictions, reference)
+    benchmark, file = with_truth(against), OutputFile("score", codabench) if codabench else None
+    entry = read_entry(source, benchmark, absent_is_empty, columns)
+    scores = score_folds(benchmark.truth, benchmark.folds, entry.predictions, reference)
+    if entry.notes:
+        scores["notes"] = entry.notes
     scores["simulated"] = benchmark.record["simulated"]
-    if codabench:
+    if file:
         means = {name: metric["mean"] for name, metric in scores["metrics"].items() if metric["mean"] is not None}
-        write_json(Path(codabench), means)
+        file.write(json_bytes(means))
     return scores

@@ -15,7 +15,6 @@ app = typer.Typer(
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 Stages = Annotated[str | None, typer.Option(help="The stage names in order, with commas between.")]
-TimeFormat = Annotated[str | None, typer.Option(help="How file names hold the time, like %d.%m.%Y_%H-%M.")]
 Pots = Annotated[Path | None, typer.Option(help="A time-lapse's pots.csv, if it is not in its folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1 or mps.")]
 OVERRIDES = {"allow_extra_args": True, "ignore_unknown_options": True}

@@ -4,12 +4,13 @@ import sys
 from enum import StrEnum
 from json import loads
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import plantbench
 from plantbench.cli.app import OVERRIDES, Json, app, print_json
+from plantbench.cli.reading import reading_options
 
 PANEL = "Report, compare and rank"
 Against = Annotated[Path, typer.Option(help="The benchmark's folder.")]
@@ -91,18 +92,21 @@ def freeze(
 
 
 @app.command(rich_help_panel=PANEL)
+@reading_options("column")
 def submit(
     source: Annotated[Path, typer.Argument(help="A run, a predictions CSV or COCO results.")],
     against: Against,
     name: Annotated[str, typer.Option(help="The team.")],
     out: Annotated[Path, typer.Option(help="The .zip file.")],
     absent_is_empty: Absent = False,
+    **reading: Any,
 ) -> None:
     """Check predictions against a benchmark, and pack them."""
-    print(f"Checked, and wrote {plantbench.submit(source, against, name, out, absent_is_empty)}")
+    print(f"Checked, and wrote {plantbench.submit(source, against, name, out, absent_is_empty, **reading)}")
 
 
 @app.command(rich_help_panel=PANEL)
+@reading_options("column")
 def score(
     source: Annotated[Path, typer.Argument(help="A submission, a predictions CSV, COCO results or a run.")],
     against: Against,
@@ -112,14 +116,15 @@ def score(
     ] = None,
     absent_is_empty: Absent = False,
     json: Json = False,
+    **reading: Any,
 ) -> None:
     """Score predictions against a benchmark's truth."""
     from plantbench.reports.text import scores_table
 
-    scores = plantbench.score(source, against, reference, codabench, absent_is_empty)
+    scores = plantbench.score(source, against, reference, codabench, absent_is_empty, **reading)
     if json:
         return print_json(scores)
-    scores_table(source.name, scores, []).print()
+    scores_table(source.name, scores, scores.get("notes", [])).print()
 
 
 @app.command(rich_help_panel=PANEL)

@@ -2,17 +2,19 @@
 
 from json import loads
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import plantbench
-from plantbench.cli.app import Json, Pots, Stages, TimeFormat, app, names, print_json
+from plantbench.cli.app import Json, Pots, Stages, app, names, print_json
+from plantbench.cli.reading import ALL, SHEETS, TIMES, reading_options
 
 PANEL = "Data"
 
 
 @app.command(rich_help_panel=PANEL)
+@reading_options(*ALL)
 def inspect(
     path: Path,
     out: Annotated[Path | None, typer.Option(help="Also write a page of samples and distributions.")] = None,
@@ -20,25 +22,28 @@ def inspect(
     group: Annotated[str | None, typer.Option(help="A column, or a regular expression on the path.")] = None,
     stages: Stages = None,
     pots: Pots = None,
-    time_format: TimeFormat = None,
     json: Json = False,
+    **reading: Any,
 ) -> None:
     """What is in this dataset, and what is wrong with it. Exits with 2 if a fault would stop a run."""
     from plantbench.commands.inspection import summary_tables
 
-    settings = plantbench.Reading(format, names(stages), pots=str(pots) if pots else None, time_format=time_format)
+    settings = plantbench.Reading(format, names(stages), pots=str(pots) if pots else None, **reading)
     summary = plantbench.inspect(path, out, group, settings)
     if json:
         print_json(summary)
     for table in [] if json else summary_tables(summary):
         table.print()
-    raise typer.Exit(2 * any(fault["severity"] == "error" for fault in summary["faults"]))
+    raise typer.Exit(2 if summary["faults"] else 0)
 
 
 @app.command(rich_help_panel=PANEL)
-def track(path: Path, out: Annotated[Path, typer.Option(help="The CSV file.")], json: Json = False) -> None:
+@reading_options(*SHEETS)
+def track(
+    path: Path, out: Annotated[Path, typer.Option(help="The CSV file.")], json: Json = False, **reading: Any
+) -> None:
     """Give each box of a dataset with trays and dates the id of its plant."""
-    table = plantbench.track(path, out)
+    table = plantbench.track(path, out, **reading)
     found = {"boxes": len(table), "plants": table["plant"].nunique(), "trays": table["tray"].nunique()}
     if json:
         return print_json(found)
@@ -46,6 +51,7 @@ def track(path: Path, out: Annotated[Path, typer.Option(help="The CSV file.")], 
 
 
 @app.command(rich_help_panel=PANEL)
+@reading_options(*TIMES)
 def pots(
     path: Annotated[Path, typer.Argument(help="A time-lapse.")],
     grid: Annotated[list[str], typer.Option(help="Rows by columns, like 7x12.")],
@@ -55,14 +61,15 @@ def pots(
     tray: Annotated[list[str] | None, typer.Option(help="A name for each tray.")] = None,
     camera: Annotated[str | None, typer.Option(help="Its folder, where PATH has several.")] = None,
     out: Annotated[Path | None, typer.Option(help="A folder or CSV file; PATH by default.")] = None,
-    time_format: TimeFormat = None,
+    **reading: Any,
 ) -> None:
     """Write pots.csv, and a numbered overlay to check it by."""
-    table = plantbench.pots(path, grid, corners, out, tray or (), camera, time_format)
+    table = plantbench.pots(path, grid, corners, out, tray or (), camera, **reading)
     print(f"Wrote {len(table)} pots to {table.attrs['file']}. Check their names on the overlay beside it.")
 
 
 @app.command(rich_help_panel=PANEL)
+@reading_options(*SHEETS)
 def kinetics(
     table: Annotated[Path, typer.Argument(help="Predicted or labelled stages, onset times, or counts.")],
     samples: Annotated[Path | None, typer.Option(help="A sheet of pot, lot and sown (the sowing time).")] = None,
@@ -70,12 +77,18 @@ def kinetics(
     stages: Stages = None,
     seeds: Annotated[int | None, typer.Option(help="For counts: seeds sown in each lot.")] = None,
     until: Annotated[str | None, typer.Option(help="For onset times: when the pots were last seen.")] = None,
+    lot: Annotated[str | None, typer.Option(help="The columns that make a lot, with commas between, or all.")] = None,
+    seeds_per_replicate: Annotated[int | None, typer.Option(help="For counts: seeds sown in each dish.")] = None,
+    sown: Annotated[str | None, typer.Option(help="For counts by date: the date of sowing.")] = None,
+    counts: Annotated[str | None, typer.Option(help="new or cumulative, where the heading does not say.")] = None,
     json: Json = False,
+    **reading: Any,
 ) -> None:
     """Onset times, emergence curves and t50 by lot."""
     from plantbench.reports.kinetics_page import lots_table
 
-    result = plantbench.kinetics(table, samples, out, names(stages) or None, seeds, until)
+    reading |= {"lot": names(lot), "seeds_per_replicate": seeds_per_replicate, "sown": sown, "counts": counts}
+    result = plantbench.kinetics(table, samples, out, names(stages) or None, seeds, until, **reading)
     if json:
         tables = {name: loads(getattr(result, name).to_json(orient="records")) for name in ("lots", "tests")}
         return print_json({"unit": result.unit, **tables, "notes": result.notes})

@@ -3,12 +3,13 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import plantbench
-from plantbench.cli.app import OVERRIDES, Device, Json, Pots, TimeFormat, app, print_json
+from plantbench.cli.app import OVERRIDES, Device, Json, Pots, app, print_json
+from plantbench.cli.reading import ALL, reading_options
 
 if TYPE_CHECKING:
     from plantbench.experiment.sweep import Outcome
@@ -104,6 +105,7 @@ def prepare(context: typer.Context) -> None:
 
 
 @app.command(rich_help_panel=PANEL)
+@reading_options(*ALL)
 def predict(
     run: Path,
     path: Annotated[Path, typer.Argument(help="An image, a folder of them, or a time-lapse.")],
@@ -115,28 +117,29 @@ def predict(
     region: Annotated[str | None, typer.Option(help="Count only here: 'x,y x,y' corners, or a polygon.")] = None,
     track: Annotated[bool, typer.Option("--track", help="Follow plants through each tray's images.")] = False,
     pots: Pots = None,
-    time_format: TimeFormat = None,
     device: Device = "auto",
     json: Json = False,
+    **reading: Any,
 ) -> None:
     """Apply a run to new images or time-lapses, and write CSV tables and overlays."""
     from plantbench.reports.text import SIMULATED, TextTable
     from plantbench.specs import SPECS
 
-    result = plantbench.predict(run, path, out, fold, overlays, species, area, region, track, pots, time_format, device)
+    result = plantbench.predict(
+        run, path, out, fold, overlays, species, area, region, track, pots, device=device, **reading
+    )
     unreadable = [str(error) for error in result.unreadable]
     if json:
-        print_json(
-            {"images": result.images, "counts": result.counts, "unreadable": unreadable, "simulated": result.simulated}
-        )
+        about = {"unreadable": unreadable, "simulated": result.simulated, "notes": result.notes}
+        print_json({"images": result.images, "counts": result.counts, **about})
     else:
         unit = SPECS[plantbench.Run(run).task].counted_unit
         header, rows = ["", unit], [[name, f"{count:,}"] for name, count in sorted(result.counts.items())]
-        if area:
+        if area and result.images:
             header.append("Mean per m²")
             for row in rows:
                 row.append(f"{result.counts[row[0]] / result.images / area:,.2f}")
-        notes = [SIMULATED] if result.simulated else []
+        notes = [SIMULATED, *result.notes] if result.simulated else result.notes
         TextTable(f"{result.images:,} images", header, rows, [*notes, f"Tables are in {out}"]).print()
     if unreadable:
         raise plantbench.InputError(
@@ -145,6 +148,7 @@ def predict(
 
 
 @app.command(rich_help_panel=PANEL)
+@reading_options(*ALL)
 def evaluate(
     run: Path,
     path: Annotated[Path, typer.Argument(help="A labelled dataset, in any format that run reads.")],
@@ -152,15 +156,17 @@ def evaluate(
     format: Annotated[str | None, typer.Option(help="Recognised from the layout unless given.")] = None,
     labels: Annotated[Path | None, typer.Option(help="A time-lapse's labels, if they are not in its folder.")] = None,
     pots: Pots = None,
-    time_format: TimeFormat = None,
     skip_faulty: Annotated[bool, typer.Option("--skip-faulty", help="Leave out whatever has an error.")] = False,
     device: Device = "auto",
     json: Json = False,
+    **reading: Any,
 ) -> None:
     """Score a trained run on other labelled data."""
     from plantbench.reports.text import scores_table
 
-    scores = plantbench.evaluate(run, path, fold, format, labels, pots, time_format, skip_faulty, device)
+    scores = plantbench.evaluate(
+        run, path, fold, format, labels, pots, skip_faulty=skip_faulty, device=device, **reading
+    )
     if json:
         print(*scores["notes"], sep="\n", file=sys.stderr)
         return print_json(scores)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from plantbench.formats import read_dataset
+from plantbench.outputs import OutputFile
 from plantbench.reports.text import TextTable
 from plantbench.samples.groups import with_groups
 from plantbench.tables.dataset import BOX, Dataset, Fault, Reading, longer_sides
@@ -25,8 +26,9 @@ def inspect(
         settings: How the files are read.
 
     Returns:
-        Counts, groups, sizes, duplicates and every fault.
+        Counts, groups, sizes, duplicates, every fault, harmless notes, and the files that were not used.
     """
+    file = OutputFile("inspect", out) if out else None
     dataset = read_dataset(path, settings or Reading(stages=[]))
     images, boxes, notes = dataset.images, dataset.boxes, list[str]()
     labelled = images if boxes is None else boxes
@@ -36,7 +38,7 @@ def inspect(
     for _, same in copies if "label" in files and "pot" not in files else []:
         if same["label"].nunique() > 1:
             message = f"the same image is also {', '.join(same['image'].iloc[1:])}, with another label."
-            dataset.faults.append(Fault(same["image"].iloc[0], message, severity="note"))
+            dataset.note(message, same["image"].iloc[0])
     summary = {
         "format": dataset.format,
         "simulated": dataset.simulated,
@@ -51,8 +53,9 @@ def inspect(
             "samples in a group": _spread(groups),
         },
         "duplicates": [sorted(same["image"]) for _, same in copies],
-        "faults": [asdict(fault) for fault in sorted(dataset.faults, key=lambda fault: fault.severity)],
-        "notes": notes,
+        "faults": [asdict(fault) for fault in dataset.errors],
+        "notes": [*notes, *map(str, dataset.notes)],
+        "unused": dataset.unused,
     }
     if boxes is not None and len(boxes):
         per_image = boxes["image"].value_counts().reindex(images["image"], fill_value=0)
@@ -64,8 +67,8 @@ def inspect(
     for column in ("pot", "tray", "plant"):
         if (table := labelled if column in labelled else images).get(column) is not None:
             summary[f"{column}s"] = table[column].nunique()
-    if out:
-        _write_page(Path(out), Path(path).resolve().name, dataset, summary)
+    if file:
+        file.write(_page(Path(path).resolve().name, dataset, summary))
     return summary
 
 
@@ -90,36 +93,32 @@ def headline(summary: dict[str, Any]) -> str:
         if summary.get(key)
     ]
     parts = ", ".join(f"{part} {count:,}" for part, count in summary["parts"].items())
-    return f"{summary['format']}{' (simulated)' * summary['simulated']}: {', '.join(counts)}" + f" ({parts})" * bool(
-        parts
-    )
+    text = f"{summary['format']}{' (simulated)' if summary['simulated'] else ''}: {', '.join(counts)}"
+    return f"{text} ({parts})" if parts else text
 
 
 def summary_tables(summary: dict[str, Any]) -> list[TextTable]:
     spread = [[name, *(f"{value:,g}" for value in values.values())] for name, values in summary["spread"].items()]
-    faults = [f"{fault['severity']}: {Fault(**fault)}" for fault in summary["faults"]]
-    copies = [" = ".join(same) for same in summary["duplicates"]]
+    classes = [[name, f"{count:,}"] for name, count in summary["classes"].items()]
+    copies, unused, notes = ([" = ".join(same) for same in summary["duplicates"]], summary["unused"], summary["notes"])
     return [
-        TextTable(headline(summary), ["", "Least", "10%", "Median", "90%", "Most"], spread, summary["notes"]),
-        TextTable(
-            f"{len(summary['classes'])} classes",
-            ["Class", "Count"],
-            [[name, f"{n:,}"] for name, n in summary["classes"].items()],
-        ),
-        TextTable(
-            f"{len(copies):,} sets of identical images",
-            [],
-            [],
-            copies[:20] + ["--json lists all."] * (len(copies) > 20),
-        ),
-        TextTable(f"{len(faults):,} faults", [], [], faults),
+        TextTable(headline(summary), ["", "Least", "10%", "Median", "90%", "Most"], spread),
+        TextTable(f"{len(classes)} classes", ["Class", "Count"], classes),
+        TextTable(f"{len(copies):,} sets of identical images", [], [], _first(copies)),
+        TextTable(f"{len(unused):,} files not used", [], [], _first(unused)),
+        TextTable(f"{len(notes):,} notes", [], [], notes),
+        TextTable(f"{len(summary['faults']):,} faults", [], [], [str(Fault(**fault)) for fault in summary["faults"]]),
     ]
 
 
-def _write_page(out: Path, name: str, dataset: Dataset, summary: dict[str, Any]) -> None:
+def _first(lines: list[str]) -> list[str]:
+    return [*lines[:20], "--json lists all."] if len(lines) > 20 else lines
+
+
+def _page(name: str, dataset: Dataset, summary: dict[str, Any]) -> bytes:
     from plantbench.reports import plots
     from plantbench.reports.mistakes import sample_picture
-    from plantbench.reports.pages import Chapter, Picture, Section, write_page
+    from plantbench.reports.pages import Chapter, Picture, Section, page
     from plantbench.reports.pictures import color_of, overlay
 
     images, boxes, pictures = dataset.images, dataset.boxes, []
@@ -128,9 +127,7 @@ def _write_page(out: Path, name: str, dataset: Dataset, summary: dict[str, Any])
         for row in images.sample(min(9, len(images)), random_state=0).itertuples():
             own = boxes[boxes["image"] == row.image]
             marks = zip(own[BOX].to_numpy(), own["label"], own["label"].map(colors), strict=True)
-            pictures.append(
-                Picture.of_pixels(overlay(dataset.root, row.image, (row.width, row.height), marks, 900), row.image)
-            )
+            pictures.append(Picture.of_pixels(overlay(dataset.root, row, marks, 900), row.image))
     else:
         labels = images.get("label", pd.Series(index=images.index, dtype=object)).fillna("unlabelled")
         chosen = (
@@ -142,12 +139,12 @@ def _write_page(out: Path, name: str, dataset: Dataset, summary: dict[str, Any])
         pictures = [
             sample_picture(dataset.root, row, row["label"]) for _, row in chosen.sort_values("label").iterrows()
         ]
-    spread, _, copies, faults = summary_tables(summary)
+    spread, _, *lists = summary_tables(summary)
     spread.title = ""
     charts = plots.bars(summary["classes"], "count", "Classes") if summary["classes"] else []
     sections = [
         Section("Classes and sizes", tables=[spread], plots=charts + plots.size_histogram(_sizes(dataset), "Sizes")),
         Section("Samples", pictures=pictures, small_pictures=boxes is None),
-        *(Section(table.title, code="\n".join(table.notes)) for table in (faults, copies) if table.notes),
+        *(Section(table.title, code="\n".join(table.notes)) for table in reversed(lists) if table.notes),
     ]
-    write_page(out, name, [Chapter(name, headline(summary), sections)])
+    return page(name, [Chapter(name, headline(summary), sections)])

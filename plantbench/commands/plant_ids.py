@@ -1,24 +1,28 @@
 """`plantbench track`: which plant each box of a dataset shows."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from plantbench.errors import InputError
 from plantbench.formats import read_dataset
+from plantbench.outputs import OutputFile
 from plantbench.samples.plants import tracked_plants
-from plantbench.tables.dataset import BOX
-from plantbench.tables.writing import write_csv
+from plantbench.tables.dataset import BOX, Reading
+from plantbench.tables.writing import spreadsheet_csv
 
 
-def track(path: Path | str, out: Path | str | None = None) -> pd.DataFrame:
+def track(path: Path | str, out: Path | str | None = None, **reading: Any) -> pd.DataFrame:
     """A row for each box of a dataset with trays and dates, with the plant that it shows.
 
     Args:
         path: The dataset.
         out: A CSV file for the table.
+        **reading: Settings of `plantbench.Reading`, such as `columns` or `date_order`.
     """
-    dataset = read_dataset(path)
+    file = OutputFile("track", out) if out else None
+    dataset = read_dataset(path, Reading(**reading))
     dataset.refuse_errors()
     if dataset.boxes is None or not {"tray", "time"} <= set(dataset.images):
         raise InputError(
@@ -28,6 +32,6 @@ def track(path: Path | str, out: Path | str | None = None) -> pd.DataFrame:
     table = boxes.merge(dataset.images[["image", "tray", "time"]], on="image")[
         ["image", "tray", "time", "label", *BOX, "plant"]
     ]
-    if out:
-        write_csv(Path(out), table)
+    if file:
+        file.write(spreadsheet_csv(table))
     return table

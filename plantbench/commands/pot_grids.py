@@ -3,20 +3,22 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from plantbench.commands.pots_file import add_pots
 from plantbench.errors import InputError, listed
-from plantbench.files import write_bytes
+from plantbench.formats import require_images
 from plantbench.formats.images import encode, header
+from plantbench.formats.reading import read_bytes
 from plantbench.formats.timelapse import list_frames
-from plantbench.formats.tree import OVERLAY, Tree, read_bytes
+from plantbench.formats.tree import OVERLAY, Tree
+from plantbench.outputs import Outputs
 from plantbench.phenotyping.pots import pot_grid
 from plantbench.reports.pictures import color_of, overlay
-from plantbench.tables.dataset import BOX, Reading
-from plantbench.tables.sheets import read_sheet
-from plantbench.tables.writing import write_csv
+from plantbench.tables.dataset import BOX, Fault, Reading
 
 
 def points(text: str, option: str) -> np.ndarray:
@@ -37,8 +39,9 @@ def pots(
     trays: Sequence[str] = (),
     camera: str | None = None,
     time_format: str | None = None,
+    **reading: Any,
 ) -> pd.DataFrame:
-    """Write `pots.csv` and a numbered overlay for one camera. Pots that the file lists for other cameras are kept.
+    """Write `pots.csv` and a numbered overlay for one camera. The file's other trays and cameras are kept.
 
     Args:
         path: The time-lapse.
@@ -48,10 +51,13 @@ def pots(
         trays: A name for each tray.
         camera: The camera's folder, where `path` has several.
         time_format: How file names hold the time, such as `%d.%m.%Y_%H-%M`.
+        **reading: Other settings of `plantbench.Reading`, such as `start` and `interval_minutes`.
     """
-    tree = Tree(Path(path))
+    settings = Reading(time_format=time_format, depth=False, **reading)
+    tree, faults = Tree(Path(path), settings), list[Fault]()
+    require_images(tree)
     grids, outlines = ([given] if isinstance(given, str) else list(given) for given in (grid, corners))
-    frames = list_frames(tree, Reading(time_format=time_format, depth=False), faults := [])  # type: ignore[var-annotated]
+    frames = list_frames(tree, settings, faults)
     if frames.empty:
         raise InputError(f"{path}: there are no frames. {listed(faults, 1)}")
     cameras = sorted(frames["camera"].unique())
@@ -73,44 +79,26 @@ def pots(
             raise InputError(
                 "Give --grid as rows x columns, like 7x12, and --corners as four x,y points, starting at pot A1."
             )
-        tables.append(pot_grid(int(shape[1]), int(shape[2]), four, name).assign(camera=camera, color=color_of(number)))
+        tables.append(pot_grid(int(shape[1]), int(shape[2]), four, name).assign(camera=camera))
     table = pd.concat(tables, ignore_index=True)
 
     # The largest file of a few is a well-lit one: dark frames compress to little.
     own = frames["image"][frames["camera"] == camera]
-    image = max(own.iloc[:: 1 + len(own) // 12], key=lambda name: len(read_bytes(tree.root, name)))
-    width, height, *_ = header(read_bytes(tree.root, image), image)
+    name = max(own.iloc[:: 1 + len(own) // 12], key=lambda name: len(read_bytes(tree.root, name)))
+    width, height, *_ = header(read_bytes(tree.root, name), name)
     outside = table[(table[BOX] < 0).any(axis=1) | (table["xmax"] > width) | (table["ymax"] > height)]
     if len(outside):
         raise InputError(
-            f"{image}: pots {listed(outside['pot'])} reach outside the {width}×{height} frame. Check --corners."
+            f"{name}: pots {listed(outside['pot'])} reach outside the {width}×{height} frame. Check --corners."
         )
-    picture = overlay(
-        tree.root,
-        image,
-        (width, height),
-        zip(table[BOX].to_numpy(), table["pot"], table.pop("color"), strict=True),
-        2400,
-        1200,
-    )
 
     file = Path(out or tree.root)
     file = file if file.suffix.lower() == ".csv" else file / "pots.csv"
-    write_csv(file, _with_other_cameras(file, table, camera))
-    write_bytes(file.with_name(f"{prefix}{'-' * bool(prefix)}{OVERLAY}"), encode(picture, ".jpg"))
+    picture_name = f"{prefix}-{OVERLAY}" if prefix else OVERLAY
+    outputs = Outputs("pots", file.parent, [picture_name])
+    shown = add_pots(outputs, file, table)
+    marks = zip(shown[BOX].to_numpy(), shown["pot"], map(color_of, pd.factorize(shown["tray"])[0]), strict=True)
+    frame = pd.Series({"image": name, "width": width, "height": height})
+    outputs.write(picture_name, encode(overlay(tree.root, frame, marks, 2400, 1200), ".jpg"))
     table.attrs["file"] = str(file)
     return table
-
-
-def _with_other_cameras(file: Path, table: pd.DataFrame, camera: str) -> pd.DataFrame:
-    """Columns that the user added, such as species, stay with their pots."""
-    if not file.exists():
-        return table
-    old = read_sheet(file, {"pot": []}, {"camera": []}).cells
-    added = old[["pot", *(column for column in old if column not in table)]].drop_duplicates("pot")
-    others = old[old["camera"] != camera] if "camera" in old else old[:0]
-    if shared := sorted(set(others["pot"]) & set(table["pot"])):
-        raise InputError(
-            f"{file}: another camera already has pots named {listed(shared, 3)}. Name this tray with --tray."
-        )
-    return pd.concat([others, table.merge(added, on="pot", how="left")], ignore_index=True)

@@ -1,5 +1,6 @@
 """Refusing settings that are out of range or that would have no effect, before any folder is made."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
@@ -28,7 +29,7 @@ _ABOVE_ZERO = [
     *("optim.lr", "optim.patience", "optim.factor", "optim.every_epochs", "optim.total_steps", "data.train_fraction"),
 ]
 _ZERO_OR_MORE = [
-    *("seed", "checkpoint_minutes", "data.workers", "data.mixup", "data.cutmix", "logger.images"),
+    *("seed", "checkpoint_minutes", "data.pair_seconds", "data.workers", "data.mixup", "data.cutmix", "logger.images"),
     *("optim.backbone_lr_share", "optim.weight_decay", "optim.clip", "optim.warmup_steps", "optim.early_stop"),
 ]
 _FRACTIONS = ["loss.smoothing", "optim.hold", "optim.ema", "data.train_fraction"]
@@ -71,11 +72,11 @@ def check_values(settings: Settings) -> None:
         if (value := attrgetter(key)(settings)) not in choices:
             raise InputError(f"{key}={value} is not one of {listed(filter(None, choices))}.")
     for key in _ABOVE_ZERO:
-        if (value := attrgetter(key)(settings)) is not None and not value > 0:
-            raise InputError(f"{key}={value} must be above 0.")
+        if (value := attrgetter(key)(settings)) is not None and not 0 < value < math.inf:
+            raise InputError(f"{key}={value} must be above 0, and finite.")
     for key in _ZERO_OR_MORE:
-        if (value := attrgetter(key)(settings)) is not None and not value >= 0:
-            raise InputError(f"{key}={value} must be 0 or more.")
+        if (value := attrgetter(key)(settings)) is not None and not 0 <= value < math.inf:
+            raise InputError(f"{key}={value} must be 0 or more, and finite.")
     for key in _FRACTIONS:
         if not 0 <= (value := attrgetter(key)(settings)) <= 1:
             raise InputError(f"{key}={value} must be from 0 to 1.")
@@ -88,6 +89,11 @@ def check_values(settings: Settings) -> None:
     for key, remedy in _TRAINER_REFUSED.items():
         if key in settings.trainer:
             raise InputError(f"trainer.{key} cannot be used in a run. {remedy}")
+    devices, nodes = settings.trainer.get("devices", 1), settings.trainer.get("num_nodes", 1)
+    if devices in (0, []) or (isinstance(devices, int | float) and not (devices == -1 or devices >= 1)):
+        raise InputError(f"trainer.devices={devices} must be 1 or more, a list of devices, or -1 for all.")
+    if not isinstance(nodes, int) or nodes < 1:
+        raise InputError(f"trainer.num_nodes={nodes} must be 1 or more.")
     for key in ("val_check_interval", "check_val_every_n_epoch", "accumulate_grad_batches"):
         if isinstance(value := settings.trainer.get(key), int | float) and value <= 0:
             raise InputError(

@@ -10,9 +10,10 @@ from omegaconf import OmegaConf
 from plantbench.challenge.benchmark import Benchmark
 from plantbench.challenge.freezing import write_frozen
 from plantbench.errors import InputError
-from plantbench.experiment.composition import PATH_KEYS, Command, settings_from
+from plantbench.experiment.composition import Command, settings_from
 from plantbench.experiment.identity import is_incidental
 from plantbench.experiment.job import Job
+from plantbench.experiment.overrides import PATH_KEYS
 from plantbench.experiment.requests import key_of
 from plantbench.runs.folder import Run
 

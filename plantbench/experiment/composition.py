@@ -18,16 +18,14 @@ from omegaconf.errors import OmegaConfBaseException
 
 from plantbench.errors import InputError, listed
 from plantbench.experiment.checks import check_all_used, check_values
-from plantbench.experiment.requests import CONF, Requests, conf_folder, key_of
+from plantbench.experiment.overrides import as_typed, quoted
+from plantbench.experiment.requests import CONF, Requests, conf_folder
 from plantbench.experiment.settings import STOCK_ARGUMENTS, Settings, default_config
-from plantbench.experiment.starting_point import task_of, with_inherited_settings
-from plantbench.runs.folder import flattened
+from plantbench.experiment.starting_point import with_inherited_settings
 from plantbench.scoring import is_fraction
 from plantbench.specs import SPECS
 from plantbench.splits import species_list
 
-PATH_KEYS = ("data.root", "out", "init", "cache.dir", "cv.file", "data.labels", "data.pots", "model.pretrained")
-_PATTERN_KEYS = ("data.group", "data.time_format", "objective")
 _RESOLVERS = {
     "paper_rate": lambda names: 6e-5 if len(species_list(names) or []) == 1 else 3e-5,
     "paper_batch": lambda names: 4096 if species_list(names) == ["rapeseed"] else 2048,
@@ -79,7 +77,7 @@ class Command:
         if config_dir:
             if not Path(config_dir).is_dir():
                 raise InputError(f"--config-dir {config_dir}: there is no such folder.")
-            search = [f"hydra.searchpath=[{_quoted(f'file://{Path(config_dir).resolve()}')}]"]
+            search = [f"hydra.searchpath=[{quoted(f'file://{Path(config_dir).resolve()}')}]"]
         try:
             with _own_hydra():
                 config = hydra.compose("config", [*overrides, *search])
@@ -121,33 +119,6 @@ def _own_hydra() -> Iterator[None]:
     finally:
         GlobalHydra.instance().hydra = theirs
         hydra.version.VersionBase.instance().version_base = their_version
-
-
-def as_typed(overrides: Sequence[str]) -> list[str]:
-    """Turn overrides as people type them into what Hydra needs."""
-    keys = [key_of(override) for override in overrides]
-    own_classes = tuple(key.removesuffix("_target_") for key in keys if key.endswith("._target_"))
-    rewritten = []
-    for key, override in zip(keys, overrides, strict=True):
-        name, _, value = override.partition("=")
-        # Hydra's grammar has no room for brackets or accents outside quotes. A comma between paths makes a sweep.
-        needs_quotes = re.search(r"[^\w\s/.,:+@-]|[^\x00-\x7f]", value) and value[0] not in "'\"$"
-        if key in PATH_KEYS + _PATTERN_KEYS and needs_quotes:
-            override = f"{name}={_quoted(value)}"
-        # The arguments of a user's class need no plus, and a plus on a setting that exists does no harm.
-        if key.startswith(own_classes) or (override.startswith("+") and key in flattened(default_config())):
-            override = "++" + override.lstrip("+")
-        rewritten.append(override)
-    init = dict(zip(keys, overrides, strict=True)).get("init", "").partition("=")[2]
-    if init not in ("", "null") and not {"experiment", "data"} & set(keys):
-        rewritten.insert(0, f"data={task_of(init)}")
-    if "model._target_" in keys and "model" not in keys:
-        rewritten.append("model=custom")  # A user's model must not inherit the arguments of the recipe's.
-    return rewritten
-
-
-def _quoted(value: str) -> str:
-    return f'"{value}"' if "'" in value else f"'{value}'"
 
 
 def settings_from(config: dict[str, Any], requests: Requests | None = None) -> Settings:

@@ -4,9 +4,12 @@ from pathlib import Path
 
 from plantbench.experiment.commands import run
 from plantbench.files import console
+from plantbench.outputs import OutputFile
 from plantbench.reports.run_page import report
+from plantbench.runs.creation import check_run_folder
 from plantbench.runs.folder import Run
 from plantbench.simulate import simulate_timelapse, simulate_trays
+from plantbench.simulate.folder import check_folder
 
 _SHARED = ["model.name=resnet10t", "model.pretrained=false", "cv.folds=3", "optim.lr=2e-3", "optim.backbone_lr_share=1"]
 _RUNS = {
@@ -23,6 +26,11 @@ def demo(out: Path | str = "demo") -> list[Run]:
         out: The folder for the data, the runs and the report.
     """
     out = Path(out)
+    OutputFile("report", out / "report.html")  # Nothing is written until every place is known to be free.
+    for folder in ("trays", "timelapse"):
+        check_folder(out / folder)
+    for task in _RUNS:
+        check_run_folder(out / task)
     console.print(f"Simulating trays and time-lapses in {out}")
     simulate_trays(out / "trays", species=6, images=5, scale=0.3, plants=16)
     simulate_timelapse(out / "timelapse", grid=(3, 5), minutes=180)

@@ -13,18 +13,19 @@ from plantbench.experiment.settings import Settings, default_config
 from plantbench.experiment.starting_point import starting_models
 from plantbench.files import digest, file_hash
 from plantbench.runs.creation import open_or_create
-from plantbench.runs.folder import Run
+from plantbench.runs.folder import Run, fingerprint_of
 from plantbench.split_dataset import SplitDataset
 from plantbench.splits import DEFAULT_FOLDS
-from plantbench.tables.dataset import BOX
-from plantbench.tables.truth import table_digest
 
 _LIBRARIES = ["plantbench", "torch", "torchvision", "lightning", "timm", "albumentations", "numpy", "pandas", "hotcoco"]
 
 # By section, what cannot change a run's results, or reaches its identity through the data's fingerprint.
 _INCIDENTAL = {
     "": ["out", "name", "logger", "cache", "test", "objective", "threads", "checkpoint_minutes"],
-    "data": ["root", "workers", "format", "labels", "pots", "columns", "time_format", "skip_faulty", "published"],
+    "data": [
+        *("root", "workers", "format", "labels", "pots", "columns", "time_format", "skip_faulty", "published"),
+        *("date_order", "time_zone", "start", "interval_minutes", "depth_unit_mm", "color_bits"),
+    ],
     "cv": ["only", "file"],
     "trainer": ["enable_progress_bar", "enable_model_summary", "log_every_n_steps", "profiler"],
 }
@@ -78,7 +79,7 @@ class PlannedRun:
     @classmethod
     def of(cls, command: Command, dataset: SplitDataset, out_is_parent: bool = False) -> "PlannedRun":
         settings = command.settings
-        chosen, fingerprint = decisive(settings), _fingerprint(dataset)
+        chosen, fingerprint = decisive(settings), fingerprint_of(dataset.truth, dataset.folds)
         if settings.cv.scheme == "kfold":  # There may be fewer than the default.
             chosen["cv"]["folds"] = dataset.num_folds // settings.cv.repeats
         earlier = starting_models(settings, dataset)
@@ -115,11 +116,3 @@ class PlannedRun:
         return open_or_create(
             self.path, self.record, self.config, self.dataset.truth, self.dataset.folds, self.is_resumed
         )
-
-
-def _fingerprint(dataset: SplitDataset) -> str:
-    """A hash of the images, labels, groups and splits."""
-    truth, folds = dataset.truth.table, dataset.folds
-    content = [name for name in ("id", "digest", "label", *BOX, "crowd", "group", "species") if name in truth]
-    splits = folds.assign(part=folds["part"].cat.codes)[["fold", "part"]]
-    return digest([table_digest(truth[content]), table_digest(splits)])

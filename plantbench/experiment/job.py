@@ -15,7 +15,7 @@ from plantbench.experiment.ranks import needs_ranks, node_rank, train_on_ranks
 from plantbench.experiment.tracker import Following, Tracker
 from plantbench.experiment.wandb_runs import WandbTracker, check_wandb
 from plantbench.files import console, remove_unfinished
-from plantbench.reports.run_page import report
+from plantbench.reports.run_page import write_own_report
 from plantbench.runs.folder import Fold, Run, mean_validation
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class Job:
             raise
         with self.run.lock():
             self.run.derive()
-            report([self.run], self.run.path / "report.html", self.dataset.root)
+            write_own_report(self.run, self.dataset.root)
             self.tracker.summarise(self.folds)
         return self.run
 

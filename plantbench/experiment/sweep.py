@@ -19,7 +19,8 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from plantbench.errors import Interrupted, PlantbenchError
-from plantbench.experiment.composition import Command, as_typed, explained, without_config_dir
+from plantbench.experiment.composition import Command, explained, without_config_dir
+from plantbench.experiment.overrides import as_typed
 from plantbench.experiment.requests import CONF
 from plantbench.files import console, write_json
 from plantbench.scoring import is_fraction
@@ -94,7 +95,7 @@ def _is_override(word: str) -> bool:
 def run_hydra(arguments: list[str]) -> list[Outcome]:
     """Run what `plantbench run` was given. Nothing comes back from `--cfg`, `--help` or `--info`."""
     sweeps = [word for word in arguments if word in ("-m", "--multirun")]
-    arguments = as_typed([word for word in arguments if word not in sweeps])
+    arguments = as_typed([word for word in arguments if word not in sweeps], bool(sweeps))
     # argparse wants the overrides in one stretch, after or before the options.
     arguments.sort(key=lambda word: not _is_override(word))
     os.environ["HYDRA_FULL_ERROR"] = "1"

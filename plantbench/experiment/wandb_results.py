@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import wandb
 
-from plantbench.formats.images import read_color
+from plantbench.formats.images import color_of_row
 from plantbench.metrics.measures import RECALLS, aligned, class_codes
 from plantbench.runs.folder import Fold, Run
 from plantbench.scoring import has_labels, score_part
@@ -68,7 +68,7 @@ def _precision_recall(curves: dict[str, np.ndarray]) -> Any:
 
 
 def _image_with_caption(root: Path, truth: Truth, predictions: pd.DataFrame, sample: pd.Series) -> wandb.Image:
-    pixels = read_color(root, sample["image"])
+    pixels = color_of_row(root, sample)
     if "xmin" in sample:
         pixels = SPECS[truth.task].sample_pixels(pixels, sample[BOX].to_numpy(float))
     predicted = predictions["predicted"][predictions["id"] == sample["id"]].iloc[0]
@@ -89,6 +89,6 @@ def _image_with_boxes(root: Path, truth: Truth, predictions: pd.DataFrame, sampl
                 boxes[-1]["scores"] = {"score": float(box["score"])}
         return {"box_data": boxes, "class_labels": dict(enumerate(truth.classes))}
 
-    pixels = read_color(root, sample["image"], min(1, _LONGEST_SIDE / size.max()))
+    pixels = color_of_row(root, sample, min(1, _LONGEST_SIDE / size.max()))
     overlays = {"labels": overlay(truth.table), "counted": overlay(predictions[predictions["counted"]])}
     return wandb.Image(pixels, caption=sample["id"], boxes=overlays)

@@ -4,17 +4,18 @@ from typing import Any
 
 from pycocotools import mask
 
-from plantbench.formats.labelled import Gathered, extent
-from plantbench.formats.tree import Tree, part_named, part_of, read_bytes, stem
+from plantbench.formats.labelled import Corners, Gathered, extent, turned
+from plantbench.formats.parts import part_of, part_of_file
+from plantbench.formats.reading import read_bytes
+from plantbench.formats.tree import Tree, stem
 from plantbench.tables.dataset import Dataset, Reading
 
 
 def _label_files(tree: Tree) -> list[str]:
-    def is_coco(name: str) -> bool:
-        data = read_bytes(tree.root, name)
-        return "coco" in stem(name).lower() or (b'"images"' in data and b'"categories"' in data)
+    def is_cut_off(name: str) -> bool:
+        return "coco" in stem(name).lower() and not read_bytes(tree.root, name).rstrip().endswith((b"}", b"]"))
 
-    return [name for name in tree.ending(".json") if is_coco(name)]
+    return [name for name in tree.label_files(".json") if tree.kind(name) == "COCO" or is_cut_off(name)]
 
 
 def recognises(tree: Tree) -> bool:
@@ -39,13 +40,8 @@ def _read_file(found: Gathered, file: str, record: dict[str, Any]) -> None:
         images[key] = None
         with found.reading(file, f"image {key}"):
             image = found.tree.image_for(entry["file_name"], file)
-            found.add_image(
-                image,
-                file,
-                given=part_named(stem(file)) or part_of(file) or part_of(image),
-                stated_width=int(entry.get("width") or 0),
-                stated_height=int(entry.get("height") or 0),
-            )
+            size = entry.get("width"), entry.get("height")
+            found.add_image(image, file, size, given=part_of_file(file) or part_of(image))
             images[key] = image
     for number, entry in enumerate(record["annotations"]):
         place = f"annotation {entry.get('id', number)}"
@@ -55,17 +51,29 @@ def _read_file(found: Gathered, file: str, record: dict[str, Any]) -> None:
                     raise ValueError(f"{key} {entry[key]} is not listed")
             if owner := images[str(entry["image_id"])]:
                 label = names[str(entry["category_id"])]
-                found.add_box(owner, file, place, label, _corners(entry), crowd=bool(int(entry.get("iscrowd") or 0)))
+                found.add_box(owner, file, place, label, _corners(entry), crowd=_is_crowd(entry))
 
 
-def _corners(entry: dict[str, Any]) -> tuple[float, float, float, float]:
+def _is_crowd(entry: dict[str, Any]) -> bool:
+    """CVAT, whose exports give every shape `attributes`, sets `iscrowd` on every mask that was painted."""
+    attributes = entry.get("attributes")
+    if isinstance(attributes, dict) and "occluded" in attributes and isinstance(entry.get("segmentation"), dict):
+        return attributes.get("is_crowd") is True
+    return bool(int(entry.get("iscrowd") or 0))
+
+
+def _corners(entry: dict[str, Any]) -> Corners:
     box, shape = entry.get("bbox"), entry.get("segmentation")
     if not box and isinstance(shape, dict):
         box = mask.toBbox(mask.frPyObjects(shape, *shape["size"]) if isinstance(shape["counts"], list) else shape)
     elif not box:
         if not shape:
             raise KeyError("bbox")
-        points = [float(value) for ring in (shape if isinstance(shape[0], list) else [shape]) for value in ring]
-        return extent(points[::2], points[1::2])
+        values = [value for ring in (shape if isinstance(shape[0], list) else [shape]) for value in ring]
+        return extent(zip(values[::2], values[1::2], strict=False))
+    if len(box) != 4:
+        raise ValueError(f"a bbox is x, y, width and height, but this one has {len(box)} numbers")
     x, y, width, height = map(float, box)
-    return x, y, x + width, y + height
+    attributes = entry.get("attributes")
+    degrees = float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0  # from CVAT
+    return turned((x, y, x + width, y + height), degrees)

@@ -14,7 +14,7 @@ _NAME = re.compile(r"T\d+_Box\d+_\d{4}-[\dT-]+", re.IGNORECASE)
 
 
 def _label_files(tree: Tree) -> list[str]:
-    return [name for name in tree.ending(".json") if _NAME.fullmatch(stem(name))]
+    return [name for name in tree.label_files(".json") if _NAME.fullmatch(stem(name))]
 
 
 def recognises(tree: Tree) -> bool:

@@ -16,9 +16,10 @@ def read(tree: Tree, settings: Reading, function: str) -> Dataset:
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"data.format={function} must return a pandas DataFrame, not a {type(table).__name__}.")
     if "color" in table:
-        sheet = parse_sheet(_as_csv(table), function, frames.REQUIRED, frames.OPTIONAL)
+        sheet = parse_sheet(_as_csv(table), function, frames.REQUIRED, frames.OPTIONAL, tree.conventions)
         return frames.from_sheet(tree, sheet, settings)
-    return listing.from_sheets(tree, [parse_sheet(_as_csv(table), function, listing.REQUIRED, listing.OPTIONAL)])
+    sheet = parse_sheet(_as_csv(table), function, listing.REQUIRED, listing.OPTIONAL, tree.conventions)
+    return listing.from_sheets(tree, [sheet])
 
 
 def _as_csv(table: pd.DataFrame) -> bytes:

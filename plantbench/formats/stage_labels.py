@@ -1,5 +1,6 @@
 """Stage labels in three forms: a file per pot, one table of frames, or a sheet of the time each stage began."""
 
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,16 +8,14 @@ import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError, listed
-from plantbench.formats.listing import spelled
+from plantbench.formats.frame_times import time_in_name
 from plantbench.formats.tree import Tree, folded, stem
+from plantbench.tables.columns import POT, STAGE, TIME, plain
 from plantbench.tables.dataset import PAPER_STAGES, Dataset, Fault, Reading
-from plantbench.tables.sheets import SHEETS, Sheet, plain
-from plantbench.tables.times import time_in_name
+from plantbench.tables.sheets import SHEETS, Sheet
 
 NO_LABELS = "none"
-POT = {"pot": ["pot_id", "plant", "plant_id"]}
-TIME = {"time": ["date", "datetime", "timestamp", "date_time"]}
-STAGE = {"stage": ["label", "class"]}
+_DAY = pd.Timedelta(days=1)
 _FRAME = {"frame": ["image", "file", "filename", "name"]}
 _NEVER = ["never", "-", "–", "na", "n/a", "none"]
 
@@ -43,21 +42,24 @@ def with_labels(dataset: Dataset, tree: Tree, settings: Reading) -> Dataset:
     """Add the `label` column. Frames that the labels do not cover stay unlabelled."""
     if settings.labels == NO_LABELS:
         return dataset
+    source = tree
     if settings.labels:
         beside = tree.root / settings.labels
-        tree = Tree(beside if beside.exists() else Path(settings.labels))
-        files = tree.ending(*SHEETS)
+        source = Tree(beside if beside.exists() else Path(settings.labels))
+        source.conventions = tree.conventions
+        files = source.label_files(*SHEETS)
+        if not files:
+            raise InputError(f"data.labels={settings.labels}: there is no sheet of labels there.")
     else:
         files = [name for name in tree.ending(*SHEETS) if any(map(_holds_labels, name.split("/")))]
-    frames = dataset.images
-    pots = {folded(pot): pot for pot in frames["pot"].unique()}
-    tables = [_labels(tree, file, frames, pots, settings, dataset.faults) for file in files]
-    if tables:
+    if tables := [_labels(source, file, dataset, settings) for file in files]:
         labels = pd.concat(tables).dropna(subset="label").drop_duplicates(["pot", "time", "label"])
         twice = labels.duplicated(["pot", "time"])
         labels = dataset.reject(labels, twice, "pot {pot} has two different stages at {time}. Keep one.")
-        merged = frames.drop(columns="label", errors="ignore")
-        dataset.images = merged.merge(labels[["pot", "time", "label"]], how="left", on=["pot", "time"])
+        frames = dataset.images.drop(columns="label", errors="ignore")
+        dataset.images = frames.merge(labels[["pot", "time", "label"]], how="left", on=["pot", "time"])
+    if not settings.labels:
+        _find_stray_labels(dataset, tree, settings)
     return dataset
 
 
@@ -65,37 +67,86 @@ def _holds_labels(name: str) -> bool:
     return stem(name).lower() in ("labels", "onsets")
 
 
-def _labels(
-    tree: Tree, file: str, frames: pd.DataFrame, pots: dict[str, str], settings: Reading, faults: list[Fault]
-) -> pd.DataFrame:
-    columns = spelled({**POT, **TIME, **STAGE, **_FRAME}, settings)
+def _find_stray_labels(dataset: Dataset, tree: Tree, settings: Reading) -> None:
+    """A sheet under another name is a fault if it has stages for pots that would otherwise go without."""
+    frames = dataset.images
+    unlabelled = frames[frames["label"].isna()] if "label" in frames else frames
+    sheets = [name for name in tree.files if not set(SHEETS).isdisjoint(Path(name.lower()).suffixes)]
+    for file in [] if unlabelled.empty else [name for name in sheets if name not in tree.claimed]:
+        try:
+            labels = _labels(tree, file, replace(dataset, faults=[]), settings)
+            is_missed = not labels.dropna(subset="label").merge(unlabelled, on=["pot", "time"]).empty
+        except InputError:  # A file for one pot that is no longer named after it cannot be read, but is still labels.
+            is_missed = _is_of_one_pot(tree, file)
+        if is_missed:
+            message = (
+                "it has stages that no other file has, and was not read. Move it into a folder called labels, "
+                "with a pot column or its pot's name, or say with data.labels which labels count."
+            )
+            dataset.faults.append(Fault(file, message))
+        else:
+            tree.claimed.discard(file)
+
+
+def _is_of_one_pot(tree: Tree, file: str) -> bool:
+    try:
+        sheet = tree.sheet(file, STAGE, {**POT, **TIME, **_FRAME})
+    except InputError:
+        return False
+    return "pot" not in sheet and ("time" in sheet or "frame" in sheet)
+
+
+def _labels(tree: Tree, file: str, dataset: Dataset, settings: Reading) -> pd.DataFrame:
+    frames, stages = dataset.images, settings.stages or PAPER_STAGES
+    pots = {folded(pot): pot for pot in frames["pot"].unique()}
     own_pot = pots.get(folded(stem(file)))
-    key = "stage" if own_pot else "pot"
-    sheet = tree.sheet(file, {key: columns[key]}, {**columns, **{name: [] for name in settings.stages or PAPER_STAGES}})
+    columns = {**POT, **TIME, **STAGE, **_FRAME, **{name: [] for name in stages}}
+    sheet = tree.sheet(file, STAGE if own_pot else POT, columns)
     if own_pot:
         pot = pd.Series(own_pot, index=sheet.cells.index)
     else:
         pot = sheet.text("pot").map(folded).map(pots)
         sheet.refuse(pot.isna(), "pot", f"is not one of the pots ({listed(pots.values(), 4)}).")
+    dataset.note_unused_columns(sheet, columns)
     if "stage" not in sheet:
-        return _from_onsets(sheet, pot, frames, settings.stages or PAPER_STAGES)
-    if "time" in sheet:
-        time = sheet.times("time")
-    elif "frame" in sheet:
-        time = sheet.text("frame").map(lambda name: time_in_name(name, settings.time_format))
-        sheet.refuse(time.isna(), "frame", "has no time in its name. Set data.time_format.")
-    else:
-        raise InputError(f"{file}: no column is named time or frame. Name yours with +data.columns.time=NAME.")
-    rows = pd.DataFrame(
-        {"pot": pot, "stated": time.astype("datetime64[us]"), "label": stage_names(sheet, settings.stages)}
-    )
-    rows = rows.assign(file=file, place=[f"row {row}" for row in rows.index]).sort_values("stated")
-    times = pd.DataFrame({"time": frames["time"][frames["pot"].isin(pot.unique())].unique()}).sort_values("time")
+        return _from_onsets(sheet, pot, frames, stages)
+    rows = pd.DataFrame({"pot": pot, "label": stage_names(sheet, settings.stages)})
+    rows = rows.assign(stated=_stated_times(sheet, pot, frames, settings), file=file)
+    rows = rows.assign(place=[f"row {row}" for row in rows.index]).astype({"pot": str}).sort_values("stated")
+    # Cameras are not in step, so each pot's labels go to that pot's own frames.
+    times = frames.loc[frames["pot"].isin(pot.unique()), ["pot", "time"]].astype({"pot": str}).sort_values("time")
     near = pd.Timedelta(seconds=settings.pair_seconds)
-    rows = pd.merge_asof(rows, times, left_on="stated", right_on="time", direction="nearest", tolerance=near)
-    for row in rows[rows["time"].isna()].itertuples():
-        faults.append(Fault(file, f"no frame was taken at {row.stated}. Fix the time or remove the row.", row.place))
-    return rows.dropna(subset="time")
+    rows = pd.merge_asof(rows, times, by="pot", left_on="stated", right_on="time", direction="nearest", tolerance=near)
+    return dataset.reject(rows, rows["time"].isna(), "no frame was taken at {stated}. Fix the time or remove the row.")
+
+
+def _stated_times(sheet: Sheet, pot: pd.Series, frames: pd.DataFrame, settings: Reading) -> pd.Series:
+    if "time" in sheet:
+        times, whole_days = sheet.times("time"), sheet.whole_days("time")
+        if whole_days.any():  # A date means the pot's one frame of that day.
+            of_day = frames.groupby(["pot", frames["time"].dt.normalize()])["time"].agg(["first", "size"])
+            found = of_day.reindex(pd.MultiIndex.from_arrays([pot, times])).set_axis(times.index)
+            sheet.refuse(whole_days & (found["size"] > 1), "time", "is a day with several frames. Add the time of day.")
+            times = times.mask(whole_days & found["first"].notna(), found["first"])
+    elif "frame" in sheet:
+        names = sheet.text("frame").map(lambda name: folded(name).rpartition("/")[2])
+        own = frames[frames["pot"].isin(pot.unique())]
+        files = own["image"].map(lambda name: folded(name).rpartition("/")[2])
+        taken = {
+            (each, key): time
+            for each, file, time in zip(own["pot"], files, own["time"], strict=True)
+            for key in (file, stem(file))
+        }
+        # A name that is no colour frame's, such as a depth frame's, may still hold the time.
+        found_times = [
+            taken.get(key) or time_in_name(name, settings.time_format)
+            for key, name in zip(zip(pot, names, strict=True), sheet.cells["frame"], strict=True)
+        ]
+        times = pd.to_datetime(pd.Series(found_times, names.index))
+        sheet.refuse(times.isna(), "frame", "is not one of this pot's frames, and has no time in its name.")
+    else:
+        raise InputError(f"{sheet.name}: no column is named time or frame. Name yours with +data.columns.time=NAME.")
+    return times.astype("datetime64[us]")
 
 
 def onset_times(sheet: Sheet, stages: list[str]) -> pd.DataFrame:
@@ -111,7 +162,8 @@ def onset_times(sheet: Sheet, stages: list[str]) -> pd.DataFrame:
         sheet.cells[stage] = sheet.cells[stage].mask(sheet.cells[stage].str.casefold().isin(_NEVER), "")
     onsets = sheet.all_times(later, blank=True)
     for before, stage in pairwise(later):
-        sheet.refuse(onsets[stage] < onsets[before], stage, f"is earlier than {before}. Onsets must be in order.")
+        latest = onsets[stage].mask(sheet.whole_days(stage), onsets[stage] + _DAY)
+        sheet.refuse(latest < onsets[before], stage, f"is earlier than {before}. Onsets must be in order.")
         sheet.refuse(onsets[stage].notna() & onsets[before].isna(), stage, f"is given, but {before} is not.")
     return onsets
 
@@ -124,5 +176,12 @@ def _from_onsets(sheet: Sheet, pot: pd.Series, frames: pd.DataFrame, stages: lis
     for stage in onsets:
         stray = (onsets[stage] < first - pd.Timedelta(days=30)) | (onsets[stage] > last + pd.Timedelta(days=30))
         sheet.refuse(stray, stage, "is over a month outside the time-lapse. Check the date.")
-    begun = onsets.set_axis(pot).loc[rows["pot"]].to_numpy() <= rows["time"].to_numpy()[:, None]
-    return rows.assign(label=np.array(stages)[begun.sum(axis=1)], file=sheet.name, place="")
+    times = rows["time"].to_numpy()[:, None]
+    began = onsets.set_axis(pot).loc[rows["pot"]].to_numpy()
+    whole_days = pd.DataFrame({stage: sheet.whole_days(stage) for stage in onsets}).set_axis(pot).loc[rows["pot"]]
+    # On a day that is given without a time, nobody knows which of several frames show the stage already.
+    days = rows["time"].dt.normalize()
+    is_that_day = (whole_days.to_numpy() & (began == days.to_numpy()[:, None])).any(axis=1)
+    is_unsure = is_that_day & (rows.groupby(["pot", days])["time"].transform("size") > 1).to_numpy()
+    labels = pd.Series(np.array(stages)[(began <= times).sum(axis=1)], rows.index).mask(is_unsure)
+    return rows.assign(label=labels, file=sheet.name, place="")

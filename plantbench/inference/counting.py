@@ -1,6 +1,5 @@
 """From a detector's predictions to counted plants with their species."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError
-from plantbench.formats.tree import Unreadable, stem
+from plantbench.formats.frame_times import NO_TIME, frame_times
+from plantbench.formats.reading import Unreadable
+from plantbench.formats.tree import Tree
 from plantbench.inference.ensemble import Ensemble
 from plantbench.phenotyping.census import inside, one_species_each
 from plantbench.samples.plants import tracked_plants
-from plantbench.tables.dataset import BOX, Dataset
-from plantbench.tables.times import time_in_name, time_pattern
+from plantbench.tables.dataset import BOX, Dataset, Reading
 from plantbench.tables.truth import probability_columns
 
 
@@ -39,7 +39,9 @@ class Counting:
                 ["score"]
             ].to_numpy()
             return plants.join(pd.DataFrame(votes, columns=columns))
-        samples = plants.merge(images[["image", "width", "height"]], on="image", how="left").assign(id=plants.index)
+        samples = plants.merge(
+            images.filter(["image", "width", "height", "color_bits"]), on="image", how="left"
+        ).assign(id=plants.index)
         named = self.classifier.predict(self.root, samples, self.failures).set_index("id")
         return plants.assign(species=named["predicted"]).join(named[columns])
 
@@ -50,14 +52,10 @@ class Counting:
         return plants.assign(plant=ids, species=one_species_each(ids, evidence, self.species))
 
 
-def trays_and_times(names: pd.Series, time_format: str | None) -> pd.DataFrame:
-    """Images are of one tray if their folders, and their names up to the time, are the same."""
-    times = [time_in_name(stem(name), time_format) for name in names]
-    if None in times:
-        raise InputError(
-            f"{names.iloc[times.index(None)]}: tracking needs a time in every name, "
-            "like 2022-04-03_14-30, or --time-format."
-        )
-    from_the_time = re.compile(time_pattern(time_format).pattern + "[^/]*$")
-    trays = [from_the_time.sub("", name).rstrip("_-. /") or "tray" for name in names]
-    return pd.DataFrame({"tray": trays, "time": times}, index=names.index)
+def trays_and_times(tree: Tree, settings: Reading) -> pd.DataFrame:
+    """Images are of one tray if their folders, and their names up to the time or number, are the same."""
+    taken = frame_times(tree, {name: name for name in tree.images}, settings)
+    if untimed := [name for name in tree.images if name not in taken]:
+        raise InputError(f"{untimed[0]}: tracking needs a time for every image, but {NO_TIME}")
+    rows = [(series.rstrip("_-. /") or "tray", time) for time, series in taken.values()]
+    return pd.DataFrame(rows, index=list(taken), columns=["tray", "time"])

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
+from plantbench.errors import InputError
 from plantbench.inference.counting import Counting, trays_and_times
 from plantbench.inference.job import PredictionJob
 from plantbench.phenotyping.census import census
@@ -18,7 +20,7 @@ def predict_detection(job: PredictionJob) -> None:
         for images, plants in _counted_chunks(job, counting):
             _write(job, counting, images, plants)
         return
-    series = trays_and_times(pd.Series(job.tree.images, job.tree.images), job.time_format)
+    series = trays_and_times(job.tree, job.reading)
     chunks = list(_counted_chunks(job, counting))  # A tracked plant's species waits for its last view.
     if chunks:
         images, plants = (pd.concat(tables, ignore_index=True) for tables in zip(*chunks, strict=True))
@@ -28,9 +30,23 @@ def predict_detection(job: PredictionJob) -> None:
 def _counted_chunks(job: PredictionJob, counting: Counting) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """The images that could be read, and the plants that were counted in them."""
     for images in job.image_chunks():
+        if job.region is not None:
+            _check_region(job.region, images)
         table = job.predict(images)
         if len(table):
             yield images[images["image"].isin(table["image"].unique())], counting.plants(images, table)
+
+
+def _check_region(region: np.ndarray, images: pd.DataFrame) -> None:
+    """The part of a region that is outside the image would count as ground without plants."""
+    right, bottom = region.max(axis=0)
+    outside = images[(images["width"] < right) | (images["height"] < bottom) | (region.min() < 0)]
+    if len(outside):
+        image = outside.iloc[0]
+        raise InputError(
+            f"{image['image']}: --region reaches outside this {image['width']}×{image['height']} image. "
+            "Give its corners in pixels of the original."
+        )
 
 
 def _write(job: PredictionJob, counting: Counting, images: pd.DataFrame, plants: pd.DataFrame) -> None:
@@ -43,4 +59,4 @@ def _write(job: PredictionJob, counting: Counting, images: pd.DataFrame, plants:
         if "plant" in plants:
             text = plants["plant"].str[-4:].str.lstrip("0") + " " + text
         marks = plants.assign(kind=plants["species"], text=text)
-        write_overlays(job.result.out / "overlays", job.tree.root, images, marks, counting.species, counting.region)
+        write_overlays(job.overlays, job.tree.root, images, marks, counting.species, counting.region)

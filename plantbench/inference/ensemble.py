@@ -9,7 +9,7 @@ import pandas as pd
 
 from plantbench.errors import InputError
 from plantbench.files import progress
-from plantbench.formats.tree import Root, Unreadable
+from plantbench.formats.reading import Root, Unreadable
 from plantbench.hardware import Hardware
 from plantbench.inference.storage import load_model
 from plantbench.preprocessing.sources import Item, Photographs, Source, stream

@@ -11,7 +11,7 @@ from plantbench.formats import read_dataset
 from plantbench.inference.ensemble import Ensemble, Folds
 from plantbench.runs.folder import Run
 from plantbench.runs.overlap import seen_in_training
-from plantbench.samples.groups import NO_GROUPS
+from plantbench.samples.groups import is_about_groups
 from plantbench.scoring import over_folds, score_part
 from plantbench.specs import SPECS, Sampling
 from plantbench.tables.truth import among, probability_columns
@@ -27,6 +27,7 @@ def evaluate(
     time_format: str | None = None,
     skip_faulty: bool = False,
     device: str = "auto",
+    **reading: Any,
 ) -> dict[str, Any]:
     """Predict all of a labelled dataset, and score the predictions. Nothing is written.
 
@@ -40,6 +41,7 @@ def evaluate(
         time_format: How file names hold the time, such as `%d.%m.%Y_%H-%M`.
         skip_faulty: Whether samples with an error are left out, instead of stopping the evaluation.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        **reading: Other settings of `plantbench.Reading`, such as `columns` or `date_order`.
 
     Returns:
         Scores in the shape of scores.json. It also has the number of `samples`, how many of those were
@@ -55,11 +57,12 @@ def evaluate(
         skip_faulty=skip_faulty,
         depth=model.needs_depth,
         **{key: trained_with[key] for key in ("classes", "stages", "pair_seconds")},
+        **reading,
     )
     dataset = read_dataset(path, settings)
     truth = spec.truth(dataset, settings)
     model.check_depth(path, truth.table)
-    notes = [note for note in truth.notes if note != NO_GROUPS]  # Groups matter only for splitting.
+    notes = [note for note in truth.notes if not is_about_groups(note)]  # Groups matter only for splitting.
 
     known = {name for each in model.models for name in each.predictor.known}
     unknown = [name for name in truth.classes if name not in known]

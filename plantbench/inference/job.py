@@ -10,14 +10,16 @@ from typing import BinaryIO
 import numpy as np
 import pandas as pd
 
-from plantbench.files import progress, whole
+from plantbench.files import progress
 from plantbench.formats.checks import image_ids
-from plantbench.formats.survey import survey
-from plantbench.formats.tree import Tree, Unreadable
+from plantbench.formats.reading import Unreadable
+from plantbench.formats.survey import survey, with_color_bits
+from plantbench.formats.tree import Tree
 from plantbench.inference.ensemble import Ensemble
+from plantbench.outputs import Outputs
 from plantbench.reports.pictures import write_overlays
 from plantbench.runs.folder import Run
-from plantbench.tables.dataset import Dataset
+from plantbench.tables.dataset import Fault, Reading
 from plantbench.tables.writing import spreadsheet_csv
 
 _IMAGES_PER_CHUNK = 256
@@ -33,6 +35,7 @@ class Predicted:
         counts: How many samples, plants or pots each class got.
         unreadable: The files that could not be used.
         simulated: Whether the images or the model's training data were simulated.
+        notes: What else the user should know.
     """
 
     out: Path
@@ -40,20 +43,21 @@ class Predicted:
     counts: Counter[str] = field(default_factory=Counter)
     unreadable: list[Unreadable] = field(default_factory=list)
     simulated: bool = False
+    notes: list[str] = field(default_factory=list)
 
 
 class GrowingTables(ExitStack):
     """CSV files that grow chunk by chunk, and appear when the `with` block ends."""
 
-    def __init__(self, out: Path) -> None:
+    def __init__(self, outputs: Outputs) -> None:
         super().__init__()
-        self.out = out
+        self.outputs = outputs
         self.files: dict[str, BinaryIO] = {}
 
     def add(self, name: str, rows: pd.DataFrame) -> None:
         is_new = name not in self.files
         if is_new:
-            scratch = self.enter_context(whole(self.out / f"{name}.csv"))
+            scratch = self.enter_context(self.outputs.writing(f"{name}.csv"))
             self.files[name] = self.enter_context(scratch.open("wb"))
         self.files[name].write(spreadsheet_csv(rows, header=is_new))
 
@@ -67,26 +71,23 @@ class PredictionJob:
     tree: Tree
     result: Predicted
     add_to_table: Callable[[str, pd.DataFrame], None]
-    overlays: bool = False
+    reading: Reading
+    overlays: Outputs | None = None
     classifier: Ensemble | None = None
     area: float | None = None
     region: np.ndarray | None = None
     track: bool = False
-    pots: Path | None = None
-    time_format: str | None = None
 
-    def image_chunks(self) -> Iterator[pd.DataFrame]:
+    def image_chunks(self, only: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """The readable images, a few at a time, so that memory does not grow with their number."""
-        names = pd.Series(self.tree.images)
-        ids = image_ids(names)
-        for start in progress(range(0, len(names), _IMAGES_PER_CHUNK), "Predicting"):
-            chunk = slice(start, start + _IMAGES_PER_CHUNK)
-            files = survey(self.tree.root, names[chunk].tolist(), None).rename_axis("image").reset_index()
-            files["id"] = ids[chunk].to_numpy()
-            self.result.unreadable += [Unreadable(row.image, row.problem) for row in files.itertuples() if row.problem]
-            readable = files[files["problem"] == ""]
-            if len(readable):
-                yield readable
+        names = pd.Series(self.tree.images, dtype=str)
+        ids = image_ids(names).set_axis(names)
+        files = survey(self.tree.root, names if only is None else only, None).rename_axis("image").reset_index()
+        self.result.unreadable += [Unreadable(row.image, row.problem) for row in files.itertuples() if row.problem]
+        files = files[files["problem"] == ""].assign(id=files["image"].map(ids))
+        files = with_color_bits(files, self.reading.color_bits) if len(files) else files
+        for start in progress(range(0, len(files), _IMAGES_PER_CHUNK), "Predicting"):
+            yield files.iloc[start : start + _IMAGES_PER_CHUNK]
 
     def predict(self, samples: pd.DataFrame, doing: str = "") -> pd.DataFrame:
         """Add the samples' predictions to predictions.csv, and return them."""
@@ -95,13 +96,16 @@ class PredictionJob:
             self.add_to_table("predictions", table)
         return table
 
-    def note_errors(self, dataset: Dataset) -> None:
-        for fault in dataset.faults:
+    def note_faults(self, faults: list[Fault]) -> None:
+        """What has an error is left out of the predictions."""
+        for fault in faults:
             if fault.severity == "error":
                 cause = f"{fault.place}: {fault.message}" if fault.place else fault.message
                 self.result.unreadable.append(Unreadable(fault.file, cause))
+            elif str(fault) not in self.result.notes:
+                self.result.notes.append(str(fault))
 
-    def draw_labels(self, samples: pd.DataFrame, table: pd.DataFrame, text: pd.Series) -> None:
+    def draw_labels(self, outputs: Outputs, samples: pd.DataFrame, table: pd.DataFrame, text: pd.Series) -> None:
         """Write overlays with a text for each row of `table`, on the sample's box or else on its whole image."""
         labels = pd.DataFrame({"id": table["id"], "text": text, "kind": table["predicted"]})
         marks = samples.drop(columns=["text", "kind"], errors="ignore").merge(labels, on="id")
@@ -109,4 +113,4 @@ class PredictionJob:
             marks = marks.assign(xmin=0, ymin=0, xmax=marks["width"], ymax=marks["height"])
         shortest = 1200 if "camera" in marks else 320  # px; a tray has many names to show
         images, classes = marks.drop_duplicates("image"), self.model.predictor.classes
-        write_overlays(self.result.out / "overlays", self.tree.root, images, marks, classes, shortest=shortest)
+        write_overlays(outputs, self.tree.root, images, marks, classes, shortest=shortest)

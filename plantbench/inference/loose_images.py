@@ -14,7 +14,7 @@ from plantbench.errors import InputError
 from plantbench.files import in_threads
 from plantbench.formats.checks import image_ids
 from plantbench.formats.images import header
-from plantbench.formats.tree import read_bytes
+from plantbench.formats.reading import read_bytes
 
 LooseImage = str | os.PathLike[str] | Image.Image | np.ndarray
 

@@ -11,11 +11,11 @@ from PIL import Image
 from torch import nn
 
 from plantbench.errors import InputError
-from plantbench.formats.tree import IMAGES, Tree
+from plantbench.formats.tree import IMAGES
 from plantbench.inference.ensemble import Ensemble, Folds
 from plantbench.inference.job import Predicted, PredictionJob
 from plantbench.inference.loose_images import LooseImage, LooseImages
-from plantbench.inference.prediction import PREDICT
+from plantbench.inference.prediction import carry_out, new_images
 from plantbench.runs.folder import Run
 
 
@@ -50,6 +50,7 @@ class Model:
         times: Sequence[Any] | None = None,
         pots: Path | str | None = None,
         time_format: str | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
         """Predict, and write nothing.
 
@@ -60,6 +61,7 @@ class Model:
             times: For a stage model, the time of each image. They are then decoded together as frames of one pot.
             pots: For a time-lapse, its pots.csv if that is not in its folder.
             time_format: How a time-lapse's file names hold the time, such as `%d.%m.%Y_%H-%M`.
+            **reading: For a folder, other settings of `plantbench.Reading`, such as `color_bits`.
 
         Returns:
             The table that `predict` writes as predictions.csv, in the order of the images. Those that are not files
@@ -68,9 +70,9 @@ class Model:
         if isinstance(images, str | os.PathLike) and not str(images).lower().endswith(IMAGES):
             if depth is not None or times is not None:
                 raise InputError(f"{images}: a folder brings its own depth and times. Leave those arguments out.")
-            return self._predict_folder(Path(images).expanduser(), Path(pots) if pots else None, time_format)
-        if pots or time_format:
-            raise InputError("pots and time_format are for the folder of a time-lapse, not for single images.")
+            return self._predict_folder(Path(images).expanduser(), pots, time_format, reading)
+        if pots or time_format or reading:
+            raise InputError("pots, time_format and the settings for reading are for a folder, not for single images.")
         if self._ensemble.needs_depth != (depth is not None):
             remedy = "needs depth. Give it as depth=[...]" if depth is None else "takes no depth"
             raise InputError(f"The model of {self.run.path} {remedy}.")
@@ -78,22 +80,24 @@ class Model:
         samples = self._ensemble.predictor.loose_samples(loose.table, times)
         return self._ensemble.predict(loose, samples, failures=None)
 
-    def _predict_folder(self, path: Path, pots: Path | None, time_format: str | None) -> pd.DataFrame:
-        tree, chunks = Tree(path), []
+    def _predict_folder(
+        self, path: Path, pots: Path | str | None, time_format: str | None, reading: dict[str, Any]
+    ) -> pd.DataFrame:
+        tree, settings = new_images(self.run, path, pots, time_format, reading)
+        chunks = []
 
         def keep(name: str, rows: pd.DataFrame) -> None:
             if name == "predictions":
                 chunks.append(rows)
 
-        result = Predicted(Path(), unreadable=list(tree.unopened))
-        job = PredictionJob(self.run, self._ensemble, tree, result, keep, pots=pots, time_format=time_format)
-        PREDICT[self.run.task](job)
+        result = Predicted(Path())
+        carry_out(PredictionJob(self.run, self._ensemble, tree, result, keep, settings))
         if result.unreadable:
-            causes = list(dict.fromkeys(map(str, result.unreadable)))
+            causes = list(map(str, result.unreadable))
             remedy = "`plantbench.predict` leaves such files out, and lists them."
             raise InputError("\n".join([f"{path}: {len(causes):,} file(s) cannot be used.", *causes[:20], remedy]))
         if not chunks:
-            raise InputError(f"{path}: there are no images in this folder or below it.")
+            raise InputError(f"{path}: there is nothing to predict. {' '.join(result.notes)}")
         return pd.concat(chunks, ignore_index=True)
 
 

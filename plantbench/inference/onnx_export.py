@@ -11,9 +11,9 @@ import torch
 from torch import nn
 
 from plantbench.errors import InputError, PlantbenchError
-from plantbench.files import write_bytes
 from plantbench.hardware import Hardware
 from plantbench.inference.storage import load_model
+from plantbench.outputs import OutputFile
 from plantbench.predictors import Predictor
 from plantbench.preprocessing.sources import describe
 from plantbench.runs.folder import Run
@@ -54,7 +54,7 @@ def export(run: Run | Path | str, out: Path | str, fold: int = 0) -> float:
         import onnxruntime  # noqa: F401
     except ImportError as error:
         raise InputError("export needs the onnx extra: pip install '.[onnx]' in plantbench's folder.") from error
-    path = Run(run).fold(fold).model
+    path, file = Run(run).fold(fold).model, OutputFile("export", out)
     predictor = load_model(path, Hardware.choose("cpu", "32")).predictor
     exporter = _export_detector if SPECS[predictor.task].predicts_boxes else _export_classifier
     try:
@@ -69,7 +69,7 @@ def export(run: Run | Path | str, out: Path | str, fold: int = 0) -> float:
     preprocessing["input"] = "float32 NCHW, RGB in 0 to 1, then any depth"
     about = {"task": predictor.task, "classes": predictor.known, "preprocessing": preprocessing}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
-    write_bytes(Path(out), model.SerializeToString())
+    file.write(model.SerializeToString())
     return difference
 
 

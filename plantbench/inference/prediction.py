@@ -1,24 +1,30 @@
 """`plantbench predict`: a run applied to new images."""
 
+import math
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
 
 from plantbench.commands.pot_grids import points
 from plantbench.errors import InputError
-from plantbench.files import write_text
-from plantbench.formats import SIMULATED_RESULTS, is_simulated
-from plantbench.formats.tree import PREDICTED, Tree
+from plantbench.formats import SIMULATED_RESULTS, is_simulated, require_images
+from plantbench.formats.reading import Unreadable
+from plantbench.formats.tree import Tree
 from plantbench.inference.detection import predict_detection
 from plantbench.inference.ensemble import Ensemble, Folds
 from plantbench.inference.job import GrowingTables, Predicted, PredictionJob
 from plantbench.inference.species import predict_species
 from plantbench.inference.stages import predict_stages
+from plantbench.outputs import Outputs
+from plantbench.reports.pictures import overlay_name
 from plantbench.runs.folder import Run
+from plantbench.tables.dataset import Reading
 
 _TABLES = ["predictions", "plants", "census", "unreadable"]
-PREDICT = {"detection": predict_detection, "species": predict_species, "stages": predict_stages}
+_PREDICT = {"detection": predict_detection, "species": predict_species, "stages": predict_stages}
 
 
 def predict(
@@ -34,6 +40,7 @@ def predict(
     pots: Path | str | None = None,
     time_format: str | None = None,
     device: str = "auto",
+    **reading: Any,
 ) -> Predicted:
     """Write `predictions.csv` and overlays, and for a detector also `plants.csv` and `census.csv`.
 
@@ -50,60 +57,70 @@ def predict(
         pots: For a time-lapse, its pots.csv if that is not in its folder.
         time_format: How file names hold the time, such as `%d.%m.%Y_%H-%M`.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        **reading: Other settings of `plantbench.Reading`, such as `start` and `interval_minutes`.
 
     Returns:
         The counts, and the files that could not be read.
     """
-    run, tree, out = Run(run), Tree(Path(path)), Path(out)
+    run, out = Run(run), Path(out)
+    tree, settings = new_images(run, Path(path), pots, time_format, reading, track)
     if run.task != "detection" and (species or area or region or track):
         raise InputError(f"{run.path} is a {run.task} run; --species, --area, --region and --track need a detector.")
     if species and Run(species).task != "species":
         raise InputError(f"--species {Run(species).path} is not a species run.")
-    if area is not None and not area > 0:
-        raise InputError(f"--area {area} must be above 0 square metres.")
+    if area is not None and not 0 < area < math.inf:
+        raise InputError(f"--area {area} must be a number of square metres above 0.")
     outline = _polygon(region) if region else None
-    _refuse_foreign_tables(out)
-    if not tree.images and not tree.entry:
-        raise InputError(f"{path}: there are no images in this folder or below it.")
+    outputs = Outputs("predict", out, [SIMULATED_RESULTS, *(f"{name}.csv" for name in _TABLES)])
+    if overlays:
+        for name in tree.images:
+            outputs.check(overlay_name(name))
 
     model = Ensemble(run, fold, device)
     classifier = Ensemble(Run(species), "all" if fold == "all" else 0, device) if species else None
-    result = Predicted(out, unreadable=tree.unopened, simulated=is_simulated(tree.root) or run.record["simulated"])
-    _mark_folder(result)
-    with GrowingTables(out) as tables:
-        pots = Path(pots) if pots else None
-        job = PredictionJob(
-            run, model, tree, result, tables.add, overlays, classifier, area, outline, track, pots, time_format
+    result = Predicted(out, simulated=is_simulated(tree.root) or run.record["simulated"])
+    if result.simulated:
+        outputs.write(SIMULATED_RESULTS, b"The images or the model behind these tables are simulated.\n")
+    with GrowingTables(outputs) as tables:
+        drawings = outputs if overlays else None
+        carry_out(
+            PredictionJob(run, model, tree, result, tables.add, settings, drawings, classifier, area, outline, track)
         )
-        PREDICT[run.task](job)
-        result.unreadable = list({str(error): error for error in result.unreadable}.values())
         if result.unreadable:
             causes = [error.args for error in result.unreadable]
             tables.add("unreadable", pd.DataFrame(causes, columns=["file", "cause"]))
-    for name in set(_TABLES) - set(tables.files):
-        (out / f"{name}.csv").unlink(missing_ok=True)  # It is from an earlier call.
+    outputs.remove_stale()
     return result
 
 
-def _refuse_foreign_tables(out: Path) -> None:
-    existing = [out / f"{name}.csv" for name in _TABLES if (out / f"{name}.csv").exists()]
-    if existing and not (out / PREDICTED).exists():
-        raise InputError(f"{existing[0]} was not written by `predict`, and would be replaced. Choose another --out.")
+def new_images(
+    run: Run, path: Path, pots: Path | str | None, time_format: str | None, reading: dict[str, Any], track: bool = False
+) -> tuple[Tree, Reading]:
+    """The files to predict, and how they are read."""
+    settings = Reading(pots=str(Path(pots).resolve()) if pots else None, time_format=time_format, **reading)
+    if run.task != "stages":
+        times = [] if track else ["time_format", "start", "interval_minutes"]
+        if unused := [name for name in ("pots", "depth_unit_mm", *times) if getattr(settings, name) is not None]:
+            raise InputError(f"--{unused[0].replace('_', '-')} has no effect, since {run.path} is a {run.task} run.")
+    tree = Tree(path, settings)
+    require_images(tree)
+    return tree, settings
 
 
-def _mark_folder(result: Predicted) -> None:
-    result.out.mkdir(parents=True, exist_ok=True)
-    (result.out / PREDICTED).touch()
-    (result.out / SIMULATED_RESULTS).unlink(missing_ok=True)
-    if result.simulated:
-        write_text(result.out / SIMULATED_RESULTS, "The images or the model behind these tables are simulated.\n")
+def carry_out(job: PredictionJob) -> None:
+    job.result.unreadable += [Unreadable(fault.file, fault.message) for fault in job.tree.passed_over]
+    _PREDICT[job.run.task](job)
+    job.tree.conventions.columns.refuse_unused(job.tree.path)
+    job.result.unreadable = list({str(error): error for error in job.result.unreadable}.values())
 
 
 def _polygon(region: str) -> np.ndarray:
     corners = points(region, "--region")
     if len(corners) < 2:
         raise InputError(f"--region '{region}' needs two opposite corners, or the corners of a polygon.")
-    if len(corners) > 2:
-        return corners
-    (left, top), (right, bottom) = corners
-    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
+    if len(corners) == 2:
+        (left, top), (right, bottom) = corners
+        corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
+    if not cv2.contourArea(corners.astype(np.float32)):
+        raise InputError(f"--region '{region}' encloses no area. Give two opposite corners, or go round a polygon.")
+    return corners

@@ -1,14 +1,16 @@
 """`predict` with a stage model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError
 from plantbench.formats import read_dataset
-from plantbench.formats.images import is_dark, read_color
+from plantbench.formats.images import color_of_row, is_dark
 from plantbench.formats.stage_labels import NO_LABELS
 from plantbench.inference.job import PredictionJob
-from plantbench.tables.dataset import Reading
+from plantbench.outputs import Outputs
 
 _POTS_PER_CHUNK = 64
 _MOMENTS_DRAWN = 30
@@ -26,17 +28,12 @@ def predict_stages(job: PredictionJob) -> None:
         job.result.images += own["image"].nunique()
         job.result.counts.update(table.sort_values("time").groupby("pot")["predicted"].last())
         if job.overlays:
-            _draw_some_moments(job, own, table)
+            _draw_some_moments(job, job.overlays, own, table)
 
 
 def _read_frames(job: PredictionJob) -> pd.DataFrame:
-    settings = Reading(
-        labels=NO_LABELS,
-        pots=str(job.pots.resolve()) if job.pots else None,
-        time_format=job.time_format,
-        pair_seconds=job.run.config["data"]["pair_seconds"],
-        depth=job.model.needs_depth,
-    )
+    pair_seconds = job.run.config["data"]["pair_seconds"]
+    settings = replace(job.reading, labels=NO_LABELS, pair_seconds=pair_seconds, depth=job.model.needs_depth)
     dataset = read_dataset(job.tree, settings)
     frames = dataset.images
     if not {"pot", "time"} <= set(frames) or frames.empty:
@@ -46,14 +43,15 @@ def _read_frames(job: PredictionJob) -> pd.DataFrame:
             "Write pots.csv with `plantbench pots`."
         )
     job.model.check_depth(dataset.root, frames)
-    job.note_errors(dataset)
+    job.note_faults(dataset.errors)
     return frames
 
 
-def _draw_some_moments(job: PredictionJob, frames: pd.DataFrame, table: pd.DataFrame) -> None:
+def _draw_some_moments(job: PredictionJob, outputs: Outputs, frames: pd.DataFrame, table: pd.DataFrame) -> None:
     """Draw the lit ones of a few evenly spaced moments, rather than a picture for each of thousands."""
     times = np.sort(table["time"].unique())
     shown = table[table["time"].isin(times[np.linspace(0, len(times) - 1, _MOMENTS_DRAWN).astype(int)])]
     frames = frames[frames["id"].isin(shown["id"])]
-    lit = [name for name in frames["image"].unique() if not is_dark(read_color(job.tree.root, name, 1 / 8))]
-    job.draw_labels(frames[frames["image"].isin(lit)], shown, shown["pot"] + "\n" + shown["predicted"])
+    images = frames.drop_duplicates("image").itertuples()
+    lit = [row.image for row in images if not is_dark(color_of_row(job.tree.root, row, 1 / 8))]
+    job.draw_labels(outputs, frames[frames["image"].isin(lit)], shown, shown["pot"] + "\n" + shown["predicted"])

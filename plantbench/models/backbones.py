@@ -8,7 +8,7 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from torch import nn
 
-from plantbench.errors import InputError
+from plantbench.errors import InputError, first_line
 from plantbench.models.streamlining import streamlined
 from plantbench.models.weights_files import from_weights_file
 
@@ -41,10 +41,10 @@ def timm_network(name: str, pretrained: bool | str, input_size: int | None = Non
         if not pretrained or isinstance(error, TypeError | InputError):
             raise
         if isinstance(pretrained, str):
-            cause = f"{type(error).__name__}: {str(error).splitlines()[0]}"
+            cause = f"{type(error).__name__}: {first_line(error)}"
             raise InputError(f"model.pretrained={pretrained}: it has no weights that fit {name} ({cause}).") from error
         raise InputError(
-            f"The weights of {name} could not be loaded ({str(error).splitlines()[0]}). Fetch them with "
+            f"The weights of {name} could not be loaded ({first_line(error)}). Fetch them with "
             "`plantbench prepare` where there is a network, or set model.pretrained to a file or to false."
         ) from error
 

@@ -14,7 +14,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
-from plantbench.errors import InputError
+from plantbench.errors import InputError, first_line
 from plantbench.models.backbones import freeze_layers, timm_network
 from plantbench.models.ignored_boxes import respect_ignored_boxes
 from plantbench.models.roi_align import GatheredRoIAlign
@@ -84,9 +84,9 @@ def _load_coco_weights(detector: nn.Module, pretrained: bool | str) -> None:
         else:
             weights = detection.FasterRCNN_ResNet50_FPN_Weights.COCO_V1.get_state_dict(check_hash=True)
         detector.load_state_dict(weights)
-    except (OSError, RuntimeError, UnpicklingError) as error:
+    except (OSError, RuntimeError, UnpicklingError, EOFError) as error:
         raise InputError(
-            f"The COCO weights could not be loaded ({str(error).splitlines()[0]}). Set model.pretrained to a copy of "
+            f"The COCO weights could not be loaded ({first_line(error)}). Set model.pretrained to a copy of "
             "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth, or use ImageNet weights with model.name=resnet50.tv_in1k."
         ) from error
 

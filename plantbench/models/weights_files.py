@@ -18,6 +18,12 @@ _BACKBONE_PREFIXES = ("backbone.", "frozen.1.", "detector.backbone.part.body.")
 def from_weights_file(name: str, file: Path, arguments: dict[str, Any]) -> nn.Module:
     if not file.is_file():
         raise InputError(f"model.pretrained={file}: there is no such file. Give a file, true or false.")
+    with file.open("rb") as opened:
+        start = opened.read(200).lstrip().lower()
+    if not start or start.startswith((b"<!doctype", b"<html", b"<?xml", b"version https://git-lfs")):
+        raise InputError(
+            f"model.pretrained={file}: this is not a file of weights, but a failed download. Fetch it again."
+        )
     network, still_random = (_from_stored_model if _is_stored_model(file) else _from_timm_file)(name, file, arguments)
     classifier = set(classifier_parameters(network))
     missing = [

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from plantbench.files import in_threads
-from plantbench.formats.images import BLACK, cut_out, is_dark, read_color, read_depth, resized
-from plantbench.formats.tree import Root, Unreadable
+from plantbench.formats.images import BLACK, color_of_row, cut_out, depth_of_row, is_dark, resized
+from plantbench.formats.reading import Root, Unreadable
 from plantbench.phenotyping.depth import fill_holes, height_above_soil
 from plantbench.tables.dataset import BOX, longer_sides
 
@@ -40,6 +40,8 @@ class Photograph(NamedTuple):
     depth: str | None
     size: tuple[int, int]
     boxes: np.ndarray | None
+    color_bits: int | None = None
+    depth_unit_mm: float | None = None
 
 
 class Photographs:
@@ -52,6 +54,7 @@ class Photographs:
         self.starts = np.searchsorted(self.of_row[self.order], np.arange(self.of_row.max(initial=-1) + 2))
         first = samples.iloc[self.order[self.starts[:-1]]]
         self.names, self.sizes = first[files].to_numpy(), first[["width", "height"]].to_numpy(int)
+        self.cameras = {name: first[name].to_numpy() for name in ("color_bits", "depth_unit_mm") if name in first}
         self.boxes = samples[BOX].to_numpy(float) if source.cuts_boxes and "xmin" in samples else None
 
     def __len__(self) -> int:
@@ -61,9 +64,9 @@ class Photographs:
         rows = self.order[self.starts[number] : self.starts[number + 1]]
         image, *depths = self.names[number]
         depth = depths[0] if depths else None
-        return Photograph(
-            rows, image, depth, tuple(self.sizes[number]), None if self.boxes is None else self.boxes[rows]
-        )
+        boxes = None if self.boxes is None else self.boxes[rows]
+        camera = {name: values[number].item() for name, values in self.cameras.items()}
+        return Photograph(rows, image, depth, tuple(self.sizes[number]), boxes, **camera)
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,9 @@ class CutOuts:
     def render(self, root: Root, photograph: Photograph) -> list[Item]:
         if photograph.boxes is None:
             fit = self.size / min(photograph.size)
-            pixels = read_color(root, photograph.image, next((s for s in (1 / 8, 1 / 4, 1 / 2) if s >= fit), 1))
+            pixels = color_of_row(root, photograph, next((s for s in (1 / 8, 1 / 4, 1 / 2) if s >= fit), 1))
             return [Item(resized(pixels, self.size, self.size))]
-        pixels = read_color(root, photograph.image)
+        pixels = color_of_row(root, photograph)
         squares = (cut_out(pixels, box) for box in photograph.boxes)
         return [Item(resized(square, *[min(self.size, len(square))] * 2)) for square in squares]
 
@@ -106,10 +109,10 @@ class PotCrops:
         width, height = photograph.size
         boxes = [[0, 0, width, height]] if photograph.boxes is None else photograph.boxes.round().astype(int).tolist()
         windows = [np.s_[ymin:ymax, xmin:xmax] for xmin, ymin, xmax, ymax in boxes]
-        color = read_color(root, photograph.image)
+        color = color_of_row(root, photograph)
         crops = np.stack([resized(color[window], self.size, self.size) for window in windows])
         if photograph.depth:
-            depth = read_depth(root, photograph.depth)
+            depth = depth_of_row(root, photograph)
             filled = fill_holes(np.stack([self._measured(depth[window]) for window in windows]))
             crops = np.concatenate([crops, filled.round().astype("<u2")[..., None].view(np.uint8)], axis=3)
         return [Item(crop) for crop in crops]
@@ -149,7 +152,7 @@ class Scenes:
 
     def render(self, root: Root, photograph: Photograph) -> list[Item]:
         size = np.array(photograph.size)
-        pixels = read_color(root, photograph.image, self.scale_for(size))
+        pixels = color_of_row(root, photograph, self.scale_for(size))
         exact = tuple(pixels.shape[1::-1] / size)
         if self.sides:
             return [Item(pixels, scale=exact)]

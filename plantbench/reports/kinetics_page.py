@@ -1,13 +1,12 @@
 """Emergence curves and their figures."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plantbench.phenotyping.kinetics import Fit, cumulative
-from plantbench.reports.pages import Chapter, Picture, Section, write_page
+from plantbench.reports.pages import Chapter, Picture, Section, page
 from plantbench.reports.text import TextTable
 
 _SHOWN = {
@@ -35,15 +34,14 @@ def lots_table(lots: pd.DataFrame, stage: str, unit: str, intervals: list[str] |
     return TextTable(f"{stage}: times in {unit}, with 95% intervals", ["Lot", "Reached", *_SHOWN.values()], rows)
 
 
-def write_kinetics_page(
-    path: Path,
+def kinetics_page(
     counts: dict[str, dict[str, pd.DataFrame]],
     fits: dict[str, dict[str, Fit]],
     lots: pd.DataFrame,
     tests: pd.DataFrame,
     unit: str,
     notes: list[str],
-) -> None:
+) -> bytes:
     from plantbench.reports.plots import PALETTE, plot
 
     sections = []
@@ -72,4 +70,4 @@ def write_kinetics_page(
         "t50 of emerged is when half of the seedlings that ever reached a stage had done so; t50 of sown, half of all "
         "seeds. Intervals treat seeds as independent, and do not cover a model's mistakes."
     )
-    write_page(path, "Emergence kinetics", [Chapter("Emergence kinetics", summary, sections, notes)])
+    return page("Emergence kinetics", [Chapter("Emergence kinetics", summary, sections, notes)])

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from plantbench.formats.images import cut_out, is_dark, read_color, read_depth, resized
-from plantbench.formats.tree import Unreadable
+from plantbench.formats.images import color_of_row, cut_out, depth_of_row, is_dark, resized
+from plantbench.formats.reading import Unreadable
 from plantbench.metrics.detection import Matching
 from plantbench.metrics.measures import RECALLS, aligned, class_codes
 from plantbench.metrics.species import class_curves
@@ -25,9 +25,9 @@ def sample_picture(root: Path, row: pd.Series, caption: str) -> Picture:
     def own(pixels: np.ndarray) -> np.ndarray:
         return cut_out(pixels, row[BOX].to_numpy()) if "xmin" in row else pixels
 
-    pixels = own(read_color(root, row["image"]))
+    pixels = own(color_of_row(root, row))
     if "depth" in row and is_dark(pixels):
-        height = height_above_soil(fill_holes(own(read_depth(root, row["depth"]))[None])[0])
+        height = height_above_soil(fill_holes(own(depth_of_row(root, row))[None])[0])
         pixels, caption = (
             np.dstack([(40 + 6 * height).clip(0, 255).astype(np.uint8)] * 3),
             f"{caption}; height, at night",
@@ -109,7 +109,7 @@ def _boxes(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]
     tally = found.groupby("id")["hit"].agg(["sum", "size"]).reindex(truth.samples["id"], fill_value=0)
     tally["missed"] = np.bincount(counted.plant_image[counted.single], minlength=len(tally)) - tally["sum"]
     tally["false"] = tally["size"] - tally["sum"]
-    tally = tally.join(truth.samples.set_index("id")[["image", "width", "height"]]).assign(
+    tally = tally.join(truth.samples.set_index("id").filter(["image", "width", "height", "color_bits"])).assign(
         errors=tally["missed"] + tally["false"]
     )
 
@@ -123,7 +123,7 @@ def _boxes(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]
             marks += [
                 (box, "", COLORS[1 if right else 2]) for box, right in zip(own[BOX].to_numpy(), own["hit"], strict=True)
             ]
-            pixels = overlay(root, row.image, (row.width, row.height), marks, longest=900)
+            pixels = overlay(root, row, marks, longest=900)
             scenes.append(Picture.of_pixels(pixels, f"{row.missed} missed, {row.false} false: {row.image}"))
         return scenes
 

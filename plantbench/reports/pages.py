@@ -2,12 +2,10 @@
 
 import base64
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from plantbench.files import write_text
 from plantbench.formats.images import encode
 from plantbench.reports.text import TextTable
 
@@ -53,9 +51,8 @@ class Chapter:
     warnings: list[str] = field(default_factory=list)
 
 
-def write_page(path: Path, title: str, chapters: list[Chapter]) -> Path:
+def page(title: str, chapters: list[Chapter]) -> bytes:
     templates = Environment(
         loader=PackageLoader("plantbench.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    write_text(path, templates.get_template("page.html").render(title=title, chapters=chapters))
-    return path
+    return templates.get_template("page.html").render(title=title, chapters=chapters).encode()

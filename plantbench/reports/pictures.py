@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
-from plantbench.files import in_threads, write_bytes
-from plantbench.formats.images import encode, read_color
+from plantbench.files import in_threads
+from plantbench.formats.images import color_of_row, encode
+from plantbench.outputs import Outputs
 from plantbench.tables.dataset import BOX
 
 # Told apart with any colour vision, and from soil and leaves.
@@ -33,12 +34,11 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
 
 
-def overlay(
-    root: Path, image: str, size: tuple[int, int], marks: Iterable[Mark], longest: int = 1600, shortest: int = 320
-) -> np.ndarray:
-    """The image, scaled so that its longer side lies between `shortest` and `longest`, with the marks on it."""
-    scale = float(np.clip(max(size), shortest, longest)) / max(size)
-    picture = Image.fromarray(read_color(root, image, scale))
+def overlay(root: Path, image: Any, marks: Iterable[Mark], longest: int = 1600, shortest: int = 320) -> np.ndarray:
+    """A row's image, scaled so that its longer side lies between `shortest` and `longest`, with the marks on it."""
+    side = max(image.width, image.height)
+    scale = float(np.clip(side, shortest, longest)) / side
+    picture = Image.fromarray(color_of_row(root, image, scale))
     pen, font = ImageDraw.Draw(picture), _font(max(13, max(picture.size) // 90))
     for box, name, color in marks:
         xmin, ymin, xmax, ymax = (value * scale for value in box)
@@ -51,8 +51,14 @@ def overlay(
     return np.asarray(picture)
 
 
+def overlay_name(image: str) -> str:
+    """It lies within `overlays`, even for an image that its table names as ../elsewhere or by an absolute path."""
+    name = "/".join(["overlays", *(part for part in image.split("/") if part not in ("", ".."))])
+    return name if name.endswith(".jpg") else f"{name}.jpg"
+
+
 def write_overlays(
-    out: Path,
+    outputs: Outputs,
     root: Path,
     images: pd.DataFrame,
     marks: pd.DataFrame,
@@ -67,12 +73,10 @@ def write_overlays(
     def write(image: Any) -> None:
         own = rows_of.get(image.image, [])
         drawn = zip(boxes[own], texts[own], colors[own].tolist(), strict=True)
-        pixels = overlay(root, image.image, (image.width, image.height), drawn, shortest=shortest)
+        pixels = overlay(root, image, drawn, shortest=shortest)
         if region is not None:
             corners = (region * pixels.shape[1] / image.width).round().astype(np.int32)
             pixels = cv2.polylines(pixels.copy(), [corners], True, (255, 255, 255), 2)
-        # Within `out`, even for an image that its table names as ../elsewhere or by an absolute path.
-        name = Path(*(part for part in image.image.split("/") if part not in ("", "..")))
-        write_bytes(out / (name if name.suffix == ".jpg" else f"{name}.jpg"), encode(pixels, ".jpg", 85), durable=False)
+        outputs.write(overlay_name(image.image), encode(pixels, ".jpg", 85), durable=False)
 
     list(in_threads(write, images.itertuples()))

@@ -65,7 +65,7 @@ def _averaged(points: pd.DataFrame, most: int = 40) -> pd.DataFrame:
     return points.groupby(np.arange(len(points)) * most // max(len(points), most)).mean()
 
 
-def data_curves(curves: dict[str, pd.DataFrame], metric: str, title: str, file_type: str, creator: str) -> bytes:
+def data_curves(curves: dict[str, pd.DataFrame], metric: str, title: str, file_type: str) -> bytes:
     """Score against the amount of training data, as an image file. Each curve has `samples`, `mean` and `sd`."""
     scale = 100 if is_fraction(metric) else 1
     with matplotlib.rc_context(_STYLE):
@@ -85,7 +85,7 @@ def data_curves(curves: dict[str, pd.DataFrame], metric: str, title: str, file_t
         if len(curves) > 1:
             figure.legend(lines, list(curves), loc="outside lower center", fontsize=8)
         buffer = io.BytesIO()
-        figure.savefig(buffer, format=file_type, dpi=200, metadata={"Creator": creator})
+        figure.savefig(buffer, format=file_type, dpi=200)
     return buffer.getvalue()
 
 

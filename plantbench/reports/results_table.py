@@ -6,13 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from plantbench.errors import InputError
-from plantbench.files import write_bytes
+from plantbench.outputs import OutputFile
 from plantbench.reports.text import TextTable, as_p_value, as_range, with_spread, with_unit
 from plantbench.scoring import OWN, is_fraction, shown
 from plantbench.tables.writing import spreadsheet_csv
 
 _FRACTION = "data.train_fraction"
-_CREATOR = "plantbench table"
 
 
 @dataclass
@@ -90,10 +89,7 @@ class Results:
             raise InputError(f"{path}: a plot's name ends in .png, .svg or .pdf.")
         if _FRACTION not in self.settings:
             raise InputError(f"A learning curve needs runs that differ in {_FRACTION}, as in {_FRACTION}=0.1,0.3,1.")
-        if path.exists() and _CREATOR.encode() not in path.read_bytes():
-            raise InputError(
-                f"{path} was not written by `plantbench table`, and would be replaced. Choose another name."
-            )
+        file = OutputFile("table", path)
         others = [name for name in self.settings if name != _FRACTION]
         points = self.rows.assign(
             samples=self.rows["training_samples"], mean=self.rows[metric], sd=self.rows[f"{metric}_sd"]
@@ -103,4 +99,4 @@ class Results:
         title = f"{self.split.capitalize()} score, mean ± sd over seeds"
         if self.rows["simulated"].any():
             title += " (simulated data)"
-        write_bytes(path, data_curves(curves, metric, title, file_type, _CREATOR))
+        file.write(data_curves(curves, metric, title, file_type))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import yaml
 
+from plantbench.outputs import OutputFile, Outputs
 from plantbench.reports.breakdown import breakdowns, pooled, published
-from plantbench.reports.pages import Chapter, Section, write_page
+from plantbench.reports.pages import Chapter, Section, page
 from plantbench.reports.text import SIMULATED, TextTable, as_range, folds_done, with_spread, with_unit
 from plantbench.runs.folder import Run
 from plantbench.scoring import shown
@@ -22,9 +23,15 @@ def report(runs: Sequence[Run | Path | str], out: Path | str, root: Path | str |
         out: The HTML file.
         root: Where the images are now, if they have moved.
     """
-    opened = [Run(run) for run in runs]
+    opened, file = [Run(run) for run in runs], OutputFile("report", out)
     chapters = [_chapter(run, Path(root or run.record["root"])) for run in opened]
-    return write_page(Path(out), ", ".join(run.name for run in opened), chapters)
+    file.write(page(", ".join(run.name for run in opened), chapters))
+    return file.path
+
+
+def write_own_report(run: Run, root: Path) -> None:
+    """A run's report.html is one of its files, like scores.json. `report` may write it again."""
+    Outputs("report", run.path).write("report.html", page(run.name, [_chapter(run, root)]), checked=False)
 
 
 def _chapter(run: Run, root: Path) -> Chapter:

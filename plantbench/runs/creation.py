@@ -14,6 +14,21 @@ from plantbench.runs.folder import RUN_FORMAT_VERSION, Run
 from plantbench.tables.truth import Truth
 from plantbench.tables.writing import exact_csv, write_parquet
 
+_BEGUN = ".begun"  # It tells a folder that we were killed while creating from someone else's.
+
+
+def check_run_folder(path: Path) -> None:
+    """Refuse a place that holds anything but a run."""
+    if blocking := next((place for place in (path, *path.parents) if place.is_file()), None):
+        raise InputError(f"{blocking}: this is a file. Give a folder as `out`.")
+    if (path / "run.json").exists():
+        Run(path)  # Someone else's run.json is refused here.
+        return
+    # The marker is made before any file, and removed after run.json is written, so this order of looking is safe.
+    others = [file.name for file in path.iterdir() if not file.name.startswith(".")] if path.is_dir() else []
+    if others and not (path / _BEGUN).exists() and not (path / "run.json").exists():
+        raise InputError(f"{path}: the folder holds other files ({listed(others, 3)}). Choose another `out`.")
+
 
 def open_or_create(
     path: Path,
@@ -24,10 +39,9 @@ def open_or_create(
     is_resumed: bool = False,
 ) -> Run:
     """`record` holds the `identity`, and the `settings`, `fingerprint` and `own_files` that it is the hash of."""
-    if path.is_file():
-        raise InputError(f"{path}: this is a file. Give a folder as `out`.")
+    check_run_folder(path)
     path.mkdir(parents=True, exist_ok=True)
-    begun = path / ".begun"  # It tells a folder that we were killed while creating from someone else's.
+    begun = path / _BEGUN
     with FileLock(path / ".run.lock"):
         if (path / "run.json").exists():
             stored = Run(path)
@@ -41,9 +55,6 @@ def open_or_create(
                 begun.touch()
                 _clear(stored)
         if not (path / "run.json").exists():
-            others = [file.name for file in path.iterdir() if not file.name.startswith(".")]
-            if others and not begun.exists():
-                raise InputError(f"{path}: the folder holds other files ({listed(others, 3)}). Choose another `out`.")
             begun.touch()
             write_text(path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
             write_bytes(path / "folds.csv", exact_csv(folds))

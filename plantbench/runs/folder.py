@@ -1,6 +1,5 @@
 """Reading and writing a run's files."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,28 +13,37 @@ import yaml
 from filelock import FileLock
 
 from plantbench.errors import InputError
-from plantbench.files import write_json
+from plantbench.files import digest, write_json
+from plantbench.runs.damage import opening, read_json, read_parquet, with_keys
 from plantbench.runs.migrations import upgrade_config, upgrade_settings
 from plantbench.scoring import has_labels, independent_folds, over_folds, score_folds
-from plantbench.splits import ids_in
-from plantbench.tables.truth import Truth
+from plantbench.splits import PARTS, ids_in
+from plantbench.tables.dataset import BOX
+from plantbench.tables.truth import Truth, table_digest
 from plantbench.tables.writing import write_parquet
 
 FORMAT_VERSION = 1  # of models, benchmarks and submissions
 RUN_FORMAT_VERSION = 2
+_RECORD = ["task", "classes", "notes", "settings", "folds", "fingerprint", "benchmark", "root", "simulated"]
+_DERIVED = "Delete it and resume the run, which writes it again."
 
 
-def read_record(path: Path, what: str, newest: int = FORMAT_VERSION) -> dict[str, Any]:
-    """The JSON file that describes a stored run or benchmark."""
-    try:
-        record = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise InputError(f"{path.parent}: this is not a {what}; it has no {path.name}.") from error
-    except ValueError as error:
-        raise InputError(f"{path}: the file is damaged ({error}). Restore it from a copy.") from error
-    if record.get("format_version", 0) > newest:
-        raise InputError(f"{path}: a newer plantbench wrote this {what}. Upgrade plantbench.")
-    return record
+def read_record(path: Path, what: str, keys: list[str], newest: int = FORMAT_VERSION) -> dict[str, Any]:
+    """The JSON file that describes a stored run or benchmark, which has `keys` among others."""
+    if not path.is_file():
+        raise InputError(f"{path.parent}: this is not a {what}; it has no {path.name}.")
+    record = read_json(path, ["format_version"])
+    with opening(path):
+        if record["format_version"] > newest:
+            raise InputError(f"{path}: a newer plantbench wrote this {what}. Upgrade plantbench.")
+        return with_keys(record, keys)
+
+
+def fingerprint_of(truth: Truth, folds: pd.DataFrame) -> str:
+    """A hash of the images, labels, groups and splits."""
+    content = [name for name in ("id", "digest", "label", *BOX, "crowd", "group", "species") if name in truth.table]
+    splits = folds[["fold"]].assign(part=folds["part"].cat.set_categories(PARTS).cat.codes)
+    return digest([table_digest(truth.table[content]), table_digest(splits)])
 
 
 def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -51,11 +59,12 @@ def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def read_folds(path: Path) -> pd.DataFrame:
     types = {"id": pa.string(), "group": pa.string(), "part": pa.dictionary(pa.int32(), pa.string())}
-    return pyarrow.csv.read_csv(
-        path,
-        parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
-        convert_options=pyarrow.csv.ConvertOptions(column_types=types),
-    ).to_pandas()
+    with opening(path):
+        return pyarrow.csv.read_csv(
+            path,
+            parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
+            convert_options=pyarrow.csv.ConvertOptions(column_types=types),
+        ).to_pandas()[["id", "group", "fold", "part"]]
 
 
 @dataclass(frozen=True)
@@ -88,12 +97,13 @@ class Fold:
     @property
     def history(self) -> pd.DataFrame:
         """A row for each step at which something was logged. Columns that were not logged at that step are NaN."""
-        return pd.read_csv(self.history_file) if self.history_file.exists() else pd.DataFrame()
+        with opening(self.history_file, "Delete it; only the learning curves are lost."):
+            return pd.read_csv(self.history_file) if self.history_file.exists() else pd.DataFrame()
 
     @property
     def status(self) -> dict[str, Any]:
         path = self.path / "status.json"
-        return json.loads(path.read_bytes()) if path.exists() else {"status": "waiting"}
+        return read_json(path, []) if path.exists() else {"status": "waiting"}
 
     def record(self, **facts: Any) -> None:
         write_json(self.path / "status.json", self.status | facts)
@@ -126,7 +136,7 @@ class Run:
 
     def __init__(self, path: "Run | Path | str") -> None:
         self.path: Path = path.path if isinstance(path, Run) else Path(path)
-        self.record = read_record(self.path / "run.json", "run", RUN_FORMAT_VERSION)
+        self.record = read_record(self.path / "run.json", "run", _RECORD, RUN_FORMAT_VERSION)
         upgrade_settings(self.record["settings"], self.record["format_version"])
 
     @property
@@ -140,21 +150,28 @@ class Run:
     @cached_property
     def config(self) -> dict[str, Any]:
         """The resolved configuration."""
-        config = yaml.safe_load((self.path / "config.yaml").read_bytes())
-        upgrade_config(config, self.record["format_version"])
+        with opening(path := self.path / "config.yaml"):
+            config = with_keys(yaml.safe_load(path.read_bytes()), [*self.record["settings"], "trainer"])
+            upgrade_config(config, self.record["format_version"])
+            for section in ("data", "trainer"):
+                with_keys(config[section], self.record["settings"][section])
         return config
 
     @cached_property
     def truth(self) -> Truth:
         """The labels and metadata of all samples."""
-        return Truth(
-            self.task, pd.read_parquet(self.path / "truth.parquet"), self.record["classes"], self.record["notes"]
-        )
+        return Truth(self.task, read_parquet(self.path / "truth.parquet"), self.record["classes"], self.record["notes"])
 
     @cached_property
     def folds(self) -> pd.DataFrame:
         """The table of folds.csv."""
-        return read_folds(self.path / "folds.csv")
+        folds = read_folds(self.path / "folds.csv")
+        if fingerprint_of(self.truth, folds) != self.record["fingerprint"]:
+            raise InputError(
+                f"{self.path}: folds.csv or truth.parquet is cut off or was edited, so it no longer fits run.json. "
+                "Restore it from a copy."
+            )
+        return folds
 
     def fold(self, number: int) -> Fold:
         """One fold's `history`, `status` and files."""
@@ -173,7 +190,7 @@ class Run:
     @property
     def predictions(self) -> pd.DataFrame:
         """The test predictions of every finished fold."""
-        tables = [pd.read_parquet(fold.predictions) for fold in self.all_folds if fold.predictions.exists()]
+        tables = [read_parquet(fold.predictions, _DERIVED) for fold in self.all_folds if fold.predictions.exists()]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"fold": [], "id": []})
 
     def score(self, predictions: pd.DataFrame) -> dict[str, Any]:
@@ -195,7 +212,7 @@ class Run:
     def scores(self) -> dict[str, Any]:
         """The contents of `scores.json`, or of what it will be."""
         path = self.path / "scores.json"
-        return json.loads(path.read_bytes()) if path.exists() else self.score(self.predictions)
+        return read_json(path, ["metrics", "complete"], _DERIVED) if path.exists() else self.score(self.predictions)
 
     def derive(self) -> None:
         """Write the files that follow from the finished folds. The caller holds `lock`."""

@@ -9,15 +9,26 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from plantbench.errors import InputError, listed
-from plantbench.formats.images import read_color
+from plantbench.formats.images import color_of_row
+from plantbench.tables.columns import GROUPS
 from plantbench.tables.dataset import BOX
 
 NO_GROUPS = (
     "No groups are known, so each image stands alone. If one plant, tray or video appears in several images, "
     "scores are too high: set data.group."
 )
+SOME_GROUPS = (
+    "No groups are known for {alone:,} of {all:,} images, which have no {column}, so each of those stands alone. If "
+    "one shows the same plants as another, scores are too high: fill in its {column}, or set data.group."
+)
+_NO_GROUP = {"id", "image", "label", "species", "given", "width", "height", "digest", "color_bits", *BOX}
 _ROBOFLOW_COPY = r"([^/]+)\.rf\.[0-9a-zA-Z]{16,}\.\w+$"
 _VIDEO_FRAME = r"(?i)([^/]+?)(?:[_-]frame[_-]?|_(?:mp4|mov|avi)-)\d+[^/]*$"
+
+
+def is_about_groups(note: str) -> bool:
+    """Whether a note warns that groups are missing."""
+    return note.startswith("No groups are known")
 
 
 def with_groups(root: Path, samples: pd.DataFrame, setting: str | None, notes: list[str]) -> pd.DataFrame:
@@ -56,17 +67,30 @@ def _chosen(samples: pd.DataFrame, setting: str) -> pd.Series:
 
 
 def _natural(samples: pd.DataFrame, notes: list[str]) -> pd.Series:
-    for column in ("group", "pot", "plant", "tray"):
-        if column in samples and samples[column].notna().all():
+    columns = [column for column in GROUPS if column in samples and samples[column].notna().any()]
+    for column in columns:
+        if samples[column].notna().all():
             return samples[column].astype(str)
     # A cut-out's id is its image's id and its box, so the first of an image's cut-outs can name them all.
     photograph = samples.sort_values("id").groupby("image")["id"].transform("first").sort_index()
-    videos = _in_path(samples, _VIDEO_FRAME)
-    if videos.notna().any():
-        notes.append(f"File names show frames of {videos.nunique()} video(s), and each video is kept as one group.")
-    else:
+    names = samples[columns[0]] if columns else _in_path(samples, _VIDEO_FRAME)
+    alone = photograph[names.isna()].nunique()
+    if names.isna().all():
         notes.append(NO_GROUPS)
-    return videos.fillna(photograph).astype(str)
+    elif not columns:
+        notes.append(f"File names show frames of {names.nunique()} video(s), and each video is kept as one group.")
+    if alone and names.notna().any():
+        notes.append(
+            SOME_GROUPS.format(alone=alone, all=photograph.nunique(), column=columns[0] if columns else "video")
+        )
+    if not columns and (candidates := _could_be_groups(samples)):
+        notes.append(f"These columns are not used as groups unless data.group names one: {listed(candidates)}.")
+    return names.fillna(photograph).astype(str)
+
+
+def _could_be_groups(samples: pd.DataFrame) -> list[str]:
+    own = [column for column in samples if column not in _NO_GROUP]
+    return [column for column in own if 1 < samples[column].nunique() < samples["image"].nunique()]
 
 
 def _identical(root: Path, samples: pd.DataFrame, names: pd.Series) -> pd.Series:
@@ -76,7 +100,7 @@ def _identical(root: Path, samples: pd.DataFrame, names: pd.Series) -> pd.Series
     keys = samples.groupby(["digest", *BOX] if by_place else ["digest"], sort=False).ngroup()
     keys = keys.where(pd.Series(pd.factorize(names)[0]).groupby(keys).transform("nunique") > 1)
     shared = samples[keys.notna()].drop_duplicates("digest")
-    blank = [row.digest for row in shared.itertuples() if read_color(root, row.image, 0.25).std(axis=(0, 1)).max() < 3]
+    blank = [row.digest for row in shared.itertuples() if color_of_row(root, row, 0.25).std(axis=(0, 1)).max() < 3]
     return keys.mask(samples["digest"].isin(blank))
 
 

@@ -8,13 +8,14 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from plantbench.files import in_threads, write_bytes
-from plantbench.formats import mark_simulated
+from plantbench.files import in_threads
 from plantbench.formats.images import encode
+from plantbench.outputs import Outputs
 from plantbench.phenotyping.pots import pot_grid
 from plantbench.simulate.drawing import blotches, leaf, paint, soil
+from plantbench.simulate.folder import simulated_folder
 from plantbench.tables.dataset import BOX, PAPER_STAGES
-from plantbench.tables.writing import write_csv, write_xlsx
+from plantbench.tables.writing import spreadsheet_csv, xlsx_bytes
 
 SOWN = datetime(2022, 4, 4, 9)
 # Cotyledon length as a share of the pot, its width as a share of that, height in mm, colour.
@@ -91,7 +92,7 @@ def simulate_timelapse(
         seed: The seed of the simulation.
     """
     root, generator = Path(root), np.random.default_rng(seed)
-    mark_simulated(root)
+    outputs = simulated_folder(root)
     rows, columns = grid
     corners = (np.array([[0, 0], [columns, 0], [columns, rows], [0, rows]]) + 0.25) * pot_px
     tables = []
@@ -105,19 +106,27 @@ def simulate_timelapse(
         hours = np.arange(0, days * 24, minutes / 60)
         outage = generator.uniform(0.2, 0.8) * days * 24
         _film(
-            root / tray, pots, seedlings, hours[(hours < outage) | (hours > outage + 5)], pot_px, depth, [seed, number]
+            outputs,
+            tray,
+            pots,
+            seedlings,
+            hours[(hours < outage) | (hours > outage + 5)],
+            pot_px,
+            depth,
+            [seed, number],
         )
         tables.append(pots.join(pd.DataFrame([each.onsets for each in seedlings], columns=PAPER_STAGES[1:])))
     pots, later = pd.concat(tables, ignore_index=True).replace(np.inf, np.nan), PAPER_STAGES[1:]
-    write_csv(root / "pots.csv", pots[["pot", "tray", "camera", "species", *BOX]])
-    write_csv(root / "true_onsets.csv", pots[["pot", "lot", *later]])
-    write_xlsx(root / "samples.xlsx", {"pots": pots[["pot", "lot"]].assign(sown=SOWN)})
+    outputs.write("pots.csv", spreadsheet_csv(pots[["pot", "tray", "camera", "species", *BOX]]))
+    outputs.write("true_onsets.csv", spreadsheet_csv(pots[["pot", "lot", *later]]))
+    outputs.write("samples.xlsx", xlsx_bytes({"pots": pots[["pot", "lot"]].assign(sown=SOWN)}))
     noted = pots.iloc[np.sort(generator.permutation(len(pots))[:labelled])]
     times = {
         stage: SOWN + pd.to_timedelta(noted[stage].where(noted[stage] < days * 24), "h").dt.round("s")
         for stage in later
     }
-    write_csv(root / "onsets.csv", noted[["pot"]].assign(**times))
+    outputs.write("onsets.csv", spreadsheet_csv(noted[["pot"]].assign(**times)))
+    outputs.remove_stale()
     return root
 
 
@@ -135,7 +144,8 @@ def _sow(generator: np.random.Generator, species: str, lot: str, corner: np.ndar
 
 
 def _film(
-    folder: Path,
+    outputs: Outputs,
+    tray: str,
     pots: pd.DataFrame,
     seedlings: list[_Seedling],
     hours: np.ndarray,
@@ -162,8 +172,8 @@ def _film(
             paint(raised, outline, millimetres)
         light = 0.01 if time.hour in _NIGHT else generator.uniform(0.8, 1.15)
         noisy = color * np.float32(light) + 3 * generator.standard_normal(color.shape, np.float32)
-        write_bytes(
-            folder / "color" / f"color_{time:%Y-%m-%d_%H-%M-%S}.png",
+        outputs.write(
+            f"{tray}/color/color_{time:%Y-%m-%d_%H-%M-%S}.png",
             encode(noisy.clip(0, 255).astype(np.uint8), ".png"),
         )
         if depth:
@@ -172,8 +182,8 @@ def _film(
             shadow = (np.roll(raised, 2, axis=1) - raised > 12) & (generator.random(raised.shape) < 0.7)
             seen[shadow | (blotches(generator, width, height, pot_px / 10) > 1.7)] = 0
             time += timedelta(seconds=int(generator.integers(3)))  # the two streams are not stamped together
-            write_bytes(
-                folder / "depth" / f"depth_{time:%Y-%m-%d_%H-%M-%S}.png", encode(seen.round().astype(np.uint16), ".png")
+            outputs.write(
+                f"{tray}/depth/depth_{time:%Y-%m-%d_%H-%M-%S}.png", encode(seen.round().astype(np.uint16), ".png")
             )
 
     list(in_threads(write_frame, range(len(hours))))

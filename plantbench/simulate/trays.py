@@ -10,10 +10,11 @@ import cv2
 import numpy as np
 
 from plantbench.errors import InputError
-from plantbench.files import in_threads, write_bytes, write_json
-from plantbench.formats import mark_simulated
+from plantbench.files import in_threads, json_bytes
 from plantbench.formats.images import encode
+from plantbench.outputs import Outputs
 from plantbench.simulate.drawing import leaf, paint, soil
+from plantbench.simulate.folder import simulated_folder
 from plantbench.tables.dataset import BOX
 
 # Leaf width, where it is widest, lobes, bend. The codes are real; the shapes only loosely follow them.
@@ -83,9 +84,9 @@ def simulate_trays(
     if layout not in ("oppd", "supervisely"):
         raise InputError(f"layout={layout} is not one of oppd, supervisely.")
     root = Path(root)
-    mark_simulated(root)
+    outputs = simulated_folder(root)
     if layout == "supervisely":
-        write_json(root / "meta.json", {"classes": [{"title": code, "shape": "rectangle"} for code in _SHAPES]})
+        outputs.write("meta.json", json_bytes({"classes": [{"title": code, "shape": "rectangle"} for code in _SHAPES]}))
 
     def write_tray(number: int) -> None:
         generator = np.random.default_rng([seed, number])
@@ -105,9 +106,10 @@ def simulate_trays(
                 boxes += [(growing[0], [0, 0, 0, 0])]
             record = {"date": time.isoformat(), "trial_id": trial, "box_id": box, "upload_id": 600 + number}
             record["image_id"] = 1000 * number + image
-            _write(root, layout, name, pixels, record | {"growth_condition": condition}, sown, boxes)
+            _write(outputs, layout, name, pixels, record | {"growth_condition": condition}, sown, boxes)
 
     list(in_threads(write_tray, range(species * trays)))
+    outputs.remove_stale()
     return root
 
 
@@ -173,10 +175,10 @@ def _photograph(
 
 
 def _write(
-    root: Path, layout: str, name: str, pixels: np.ndarray, record: dict[str, Any], sown: str, boxes: list[Any]
+    outputs: Outputs, layout: str, name: str, pixels: np.ndarray, record: dict[str, Any], sown: str, boxes: list[Any]
 ) -> None:
     if layout == "oppd":
-        folder = root / "DATA" / "images_full" / sown
+        folder = f"DATA/images_full/{sown}"
         plants = [
             {
                 "plant_id": plant.id,
@@ -186,9 +188,9 @@ def _write(
             }
             for n, (plant, box) in enumerate(boxes)
         ]
-        write_json(folder / f"{name}.json", {"filename": f"{name}.jpg", **record, "plants": plants})
+        outputs.write(f"{folder}/{name}.json", json_bytes({"filename": f"{name}.jpg", **record, "plants": plants}))
     else:
-        folder = root / "ds0" / "img"
+        folder = "ds0/img"
         tags = [
             {"name": key, "value": value}
             for key, value in (record | {"eppo": sown}).items()
@@ -203,5 +205,5 @@ def _write(
             for plant, box in boxes
         ]
         size = {"height": pixels.shape[0], "width": pixels.shape[1]}
-        write_json(root / "ds0" / "ann" / f"{name}.jpg.json", {"size": size, "tags": tags, "objects": objects})
-    write_bytes(folder / f"{name}.jpg", encode(pixels, ".jpg"))
+        outputs.write(f"ds0/ann/{name}.jpg.json", json_bytes({"size": size, "tags": tags, "objects": objects}))
+    outputs.write(f"{folder}/{name}.jpg", encode(pixels, ".jpg"))

@@ -54,9 +54,11 @@ class TaskSpec(ABC):
         """The dataset's samples for this task, with their labels and groups."""
         if not settings.skip_faulty:
             dataset.refuse_errors()
-        notes = [str(fault) for fault in dataset.faults[:_FAULTS_SHOWN]]
-        if len(dataset.faults) > _FAULTS_SHOWN:
-            notes.append(f"{len(dataset.faults) - _FAULTS_SHOWN:,} more faults; `plantbench inspect` lists all.")
+        notes = []
+        for what, found in (("fault(s)", dataset.errors), ("note(s)", dataset.notes)):
+            notes += [f"{'Left out: ' if fault.severity == 'error' else ''}{fault}" for fault in found[:_FAULTS_SHOWN]]
+            if len(found) > _FAULTS_SHOWN:
+                notes.append(f"{len(found) - _FAULTS_SHOWN:,} more {what}; `plantbench inspect` lists all.")
         table, classes = self.samples(dataset, settings, notes, cache)
         return Truth(self.name, table.sort_values("id", kind="stable", ignore_index=True), classes, notes)
 

@@ -9,10 +9,14 @@ from plantbench.tables.writing import unguarded
 
 
 def known_names(sheet: Sheet, column: str, names: pd.Series) -> pd.Series:
-    """The cells, without the apostrophe that guards a name from spreadsheets."""
+    """The cells, with whatever a sheet loses of one of `names` put back: spaces around it, or a leading apostrophe."""
     cells = sheet.cells[column]
     found = among(cells, names)
-    return cells if found.all() else cells.where(found, unguarded(cells))
+    if found.all():
+        return cells
+    names = names.drop_duplicates()
+    as_read = dict(zip(unguarded(names.str.strip().str.normalize("NFC")), names, strict=True))
+    return cells.where(found, cells.map(as_read).fillna(cells))
 
 
 def class_names(sheet: Sheet, column: str, classes: list[str], needed: pd.Series | bool = True) -> pd.Series:

@@ -16,8 +16,6 @@ from plantbench.tables.dataset import BOX, Dataset
 from plantbench.tables.sheets import Sheet
 from plantbench.tables.truth import ONE_CLASS, Truth
 
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-
 
 class DetectionSpec(TaskSpec):
     name = "detection"
@@ -81,9 +79,8 @@ class DetectionSpec(TaskSpec):
             boxes["label"] = pd.Series(truth.classes[0], boxes.index).where(full)
         else:
             raise InputError(f"{sheet.name}: no column is named label, and this benchmark has several classes.")
-        counted = sheet.cells["counted"].str.lower().map(_BOOLEANS) if "counted" in sheet else boxes["score"] >= 0.5
-        sheet.refuse(counted.isna() & full, "counted", "is neither true nor false.")
-        return boxes.assign(counted=counted.eq(True) & full)
+        counted = sheet.booleans("counted", blank=~full) if "counted" in sheet else boxes["score"] >= 0.5
+        return boxes.assign(counted=counted & full)
 
     def sample_prediction(self, classes: list[str]) -> dict[str, Any]:
         return {"label": classes[0], "xmin": 1, "ymin": 1, "xmax": 20, "ymax": 20, "score": 0.5}

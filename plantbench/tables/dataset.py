@@ -1,5 +1,6 @@
 """A dataset as its files describe it, before any task is chosen."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError
+from plantbench.tables.sheets import Sheet
 
 BOX = ["xmin", "ymin", "xmax", "ymax"]
 PAPER_STAGES = ["soil", "cotyledons_appear", "cotyledons_open", "first_leaf"]
@@ -22,7 +24,7 @@ def longer_sides(table: pd.DataFrame) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Fault:
-    """An `error` stops a run. A `note` was mended, or is harmless."""
+    """An `error` is a fault, and stops a run. A `note` tells of something that was mended or is harmless."""
 
     file: str
     message: str
@@ -45,13 +47,20 @@ class Reading:
     time_format: str | None = None
     pair_seconds: float = 60.0
     depth: bool = True
+    date_order: str | None = None
+    time_zone: str | None = None
+    start: str | None = None
+    interval_minutes: float | None = None
+    depth_unit_mm: float | None = None
+    color_bits: int | None = None
 
 
 @dataclass
 class Dataset:
     """`images` has a row per photograph, or per pot and time; `boxes` a row per plant, joined on `image`.
 
-    Whatever has an error in `faults` is absent from both.
+    Whatever has an error in `faults` is absent from both. `unlabelled` has the images that no label file covers, and
+    `unused` the other files that were not read.
     """
 
     root: Path
@@ -60,6 +69,24 @@ class Dataset:
     boxes: pd.DataFrame | None = None
     faults: list[Fault] = field(default_factory=list)
     simulated: bool = False
+    unlabelled: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Fault]:
+        return [fault for fault in self.faults if fault.severity == "error"]
+
+    @property
+    def notes(self) -> list[Fault]:
+        return [fault for fault in self.faults if fault.severity == "note"]
+
+    def note(self, message: str, file: str | None = None) -> None:
+        """Record something harmless about one file, or else about the whole dataset."""
+        self.faults.append(Fault(file or self.root.resolve().name, message, severity="note"))
+
+    def note_unused_columns(self, sheet: Sheet, used: Collection[str]) -> None:
+        for message in sheet.unused(used):
+            self.note(message, sheet.name)
 
     @property
     def classes(self) -> list[str]:
@@ -73,8 +100,12 @@ class Dataset:
         return table[~bad]
 
     def refuse_errors(self) -> None:
-        errors = [str(fault) for fault in self.faults if fault.severity == "error"]
-        if errors:
-            more = [f"... and {len(errors) - 20:,} more; `plantbench inspect` lists all."] * (len(errors) > 20)
+        if self.errors:
             remedy = "Mend these, or leave them out with data.skip_faulty=true."
-            raise InputError("\n".join([f"{self.root}: {len(errors):,} fault(s).", *errors[:20], *more, remedy]))
+            raise InputError(f"{self.root}: {len(self.errors):,} fault(s).{self.listed_errors()}\n{remedy}")
+
+    def listed_errors(self) -> str:
+        lines = [f"\n{fault}" for fault in self.errors[:20]]
+        if len(self.errors) > 20:
+            lines.append(f"\n... and {len(self.errors) - 20:,} more; `plantbench inspect` lists all.")
+        return "".join(lines)

@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from plantbench.files import write_bytes
 
-_FORMULA = r"^([=+\-@\t\r])"
+_FORMULA = r"^('*[=+\-@\t\r])"
 
 
 def write_parquet(path: Path, table: pd.DataFrame) -> None:
@@ -34,18 +34,14 @@ def spreadsheet_csv(table: pd.DataFrame, header: bool = True) -> bytes:
 
 def unguarded(cells: pd.Series) -> pd.Series:
     """Undo `spreadsheet_csv`'s apostrophe."""
-    return cells.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+    return cells.str.replace(r"^'('*[=+\-@\t\r])", r"\1", regex=True)
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
-    write_bytes(path, spreadsheet_csv(table))
-
-
-def write_xlsx(path: Path, tabs: dict[str, pd.DataFrame]) -> None:
+def xlsx_bytes(tabs: dict[str, pd.DataFrame]) -> bytes:
     buffer = io.BytesIO()
     as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
     with pd.ExcelWriter(buffer, engine="xlsxwriter", engine_kwargs=as_text) as book:
         for name, table in tabs.items():
             table.to_excel(book, sheet_name=name, index=False, freeze_panes=(1, 0))
             book.sheets[name].autofit()
-    write_bytes(path, buffer.getvalue())
+    return buffer.getvalue()

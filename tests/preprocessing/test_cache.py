@@ -14,9 +14,9 @@ from tests.tools import write
 @pytest.fixture
 def opened(trays, tmp_path, monkeypatch):
     """Opens the cut-outs of `trays`, and counts the decodings."""
-    samples, decoded, read = SPECS["species"].truth(read_dataset(trays), Sampling()).samples, [], sources.read_color
+    samples, decoded, read = SPECS["species"].truth(read_dataset(trays), Sampling()).samples, [], sources.color_of_row
     monkeypatch.setattr(
-        sources, "read_color", lambda root, name, *rest: decoded.append(name) or read(root, name, *rest)
+        sources, "color_of_row", lambda root, row, *rest: decoded.append(row.image) or read(root, row, *rest)
     )
 
     def open_pixels(max_gb=1.0, size=16):

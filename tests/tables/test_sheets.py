@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
 from plantbench import InputError
+from plantbench.formats.frame_times import time_in_name
 from plantbench.tables.sheets import parse_sheet, read_sheet
-from plantbench.tables.times import time_in_name
-from plantbench.tables.writing import exact_csv, spreadsheet_csv, write_xlsx
+from plantbench.tables.writing import exact_csv, spreadsheet_csv, xlsx_bytes
 
 COLUMNS = {"pot": [], "sown_at": [], "mass": []}
 CLEAN = "pot,sown_at,mass\né 1,2022-04-13 09:30,1.5\n007,2022-04-03 10:00,2\n"
@@ -96,7 +96,7 @@ def test_what_is_written_for_programs_reads_back_exactly(rows):
 def test_formulas_stay_text_in_spreadsheets(tmp_path):
     table = pd.DataFrame({"=name": ["=1+1", "@a", "b"], "n": [-1, 2, 3]})
     assert spreadsheet_csv(table) == b"'=name,n\n'=1+1,-1\n'@a,2\nb,3\n"
-    write_xlsx(tmp_path / "a.xlsx", {"tab": table})
+    (tmp_path / "a.xlsx").write_bytes(xlsx_bytes({"tab": table}))
     assert CalamineWorkbook.from_path(tmp_path / "a.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()[
         1
     ] == ["=1+1", -1]
