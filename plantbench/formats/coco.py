@@ -31,7 +31,7 @@ def read(tree: Tree, settings: Reading) -> Dataset:
 
 
 def _read_file(found: Gathered, file: str, record: dict[str, Any]) -> None:
-    names = {str(category["id"]): str(category["name"]) for category in record["categories"]}
+    names = {str(category["id"]): category["name"] for category in record["categories"]}
     images: dict[str, str | None] = {}
     for entry in record["images"]:
         key = str(entry["id"])

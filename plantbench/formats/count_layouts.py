@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from plantbench.errors import InputError, listed
-from plantbench.tables.columns import REPLICATES, SOWN, bare, plain, unit_of
+from plantbench.tables.columns import FACTORS, REPLICATES, SOWN, bare, plain, unit_of
 from plantbench.tables.sheets import Conventions, MissingColumns, Sheet, read_sheet
 from plantbench.tables.times import is_date
 
@@ -54,10 +54,12 @@ def read_long(path: Path, conventions: Conventions) -> tuple[Sheet, str | None]:
         return has(row, END) and len(_dishes(row)) > 1
 
     def has_look_columns(row: Sequence[str]) -> bool:
-        # In a row of data, the numbers are not all different and rising.
-        times = [float(match["time"].replace(",", ".")) for cell in row if (match := _LOOK.fullmatch(plain(cell)))]
-        is_rising = len(times) > 1 and times == sorted(set(times))
-        return not has(row, END) and (is_rising or sum(map(_is_dated, row)) > 1) and len(set(row)) > len(row) / 2
+        looks = [match for cell in row if (match := _LOOK.fullmatch(plain(cell)))]
+        if has(row, END) or max(len(looks), sum(map(_is_dated, row))) < 2:
+            return False
+        # A row of data has plain numbers or dates too, but no heading that we know.
+        known = {**OTHERS, "factor": FACTORS, "replicate": REPLICATES}
+        return has(row, known) or sum(bool(look["before"] or look["after"]) for look in looks) > len(row) / 2
 
     try:
         sheet = read_sheet(path, {}, END | CUMULATIVE | COUNT | OTHERS, conventions, is_long)

@@ -84,8 +84,15 @@ def _rows(sheet: Sheet, chosen: list[str] | None, notes: list[str]) -> pd.DataFr
         table["pot"] = sheet.cells["pot"]
     used = {*END, *COUNT, *CUMULATIVE, *OTHERS, *by} - {"lot"} | set(by)
     replicates = [column for column in lots.replicate_columns(sheet) if column not in by]
-    keys = [table["lot"], table["stage"], *(sheet.names(column, blank=True) for column in replicates)]
+    replicates = [column for column in replicates if (sheet.cells[column] != "").any()]
+    keys = [table["lot"], table["stage"], *(sheet.names(column) for column in replicates)]
     dishes = sheet.cells.groupby(keys, sort=False).ngroup()
+
+    rows = dishes.groupby(dishes).transform("size")
+    if replicates and "seed" not in sheet and "start" not in sheet and sheet.rows is None and rows.median() > 1:
+        sheet.refuse(
+            rows == 1, replicates[0], "has no other row, so it may be a slip. Give each replicate all its looks."
+        )
 
     # A column that changes from look to look, like the day's temperature, is no treatment. One that tells apart two
     # rows of the same dish and time, or is the same throughout each dish, may be.
@@ -115,11 +122,11 @@ def _ends(sheet: Sheet, sown: str | None) -> tuple[pd.Series, bool]:
     looks = sheet.only(~never)
     is_dated = not looks.is_numeric("end") and looks.cells["end"].str.contains(r"\d[-/. ]\w+[-/. ]+\d").any()
     if not is_dated:
+        if bare(sheet.spellings["end"]) == "date":
+            looks.times("end")  # A number there is a spreadsheet's serial number, which this refuses.
         if sown:
             raise InputError(f"--sown has no effect, since the times in {sheet.name} are not dates. Remove it.")
         ends = looks.numbers("end")
-        if bare(sheet.spellings["end"]) == "date":
-            looks.times("end")  # A number there is a spreadsheet's serial number, which this refuses.
         return ends.reindex(sheet.cells.index, fill_value=np.inf), False
     if "start" in sheet:
         raise InputError(f"{sheet.name}: with dates, give only the date of each look, and no start column.")

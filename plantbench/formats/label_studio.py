@@ -56,7 +56,7 @@ def _read_task(found: Gathered, file: str, place: str, task: dict[str, Any]) -> 
             elif kind == "choices" and result.get("id") not in regions:
                 for choice in result["value"]["choices"]:
                     found.add_tag(image, file, choice)
-            elif kind not in ("", "choices", *_REMARKS):
+            elif result["type"] not in ("labels", "choices", *_REMARKS):
                 raise ValueError(f"a {result['type']} region gives no box; draw rectangles, polygons or ellipses")
 
 
@@ -78,11 +78,12 @@ def _corners(kind: str, result: dict[str, Any]) -> Corners:
     value = result["value"]
 
     def pixels(x: float, y: float) -> tuple[float, float]:
-        return round(x * result["original_width"] / 100, 6), round(y * result["original_height"] / 100, 6)
+        width, height = float(result["original_width"]), float(result["original_height"])
+        return round(float(x) * width / 100, 6), round(float(y) * height / 100, 6)
 
     if kind == "polygon":
         return extent(pixels(x, y) for x, y in value["points"])
-    (x, y), degrees = pixels(value["x"], value["y"]), value.get("rotation") or 0
+    (x, y), degrees = pixels(value["x"], value["y"]), float(value.get("rotation") or 0)
     if kind == "ellipse":
         return around_ellipse(x, y, *pixels(value["radiusX"], value["radiusY"]), degrees)
     width, height = pixels(value["width"], value["height"])

@@ -78,8 +78,8 @@ class Gathered:
         return dataset
 
 
-def _class_name(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip())
+def _class_name(label: Any) -> str:
+    return "" if label is None else unicodedata.normalize("NFC", str(label).strip())
 
 
 def extent(points: Iterable[Sequence[Any]]) -> Corners:

@@ -32,7 +32,7 @@ def read(tree: Tree, settings: Reading) -> Dataset:
                 with found.reading(file, f"shape {number}"):
                     key = number if shape.get("group_id") is None else (shape["label"], shape["group_id"])
                     corners = _corners(shape)
-                    plants.setdefault(key, (f"shape {number}", str(shape["label"]), []))[2].append(corners)
+                    plants.setdefault(key, (f"shape {number}", shape["label"], []))[2].append(corners)
             for place, label, parts in plants.values():
                 found.add_box(image, file, place, label, extent(point for box in parts for point in (box[:2], box[2:])))
     return found.dataset("labelme")

@@ -11,9 +11,10 @@ from plantbench.formats.parts import part_named
 from plantbench.formats.reading import Unreadable, read_bytes
 from plantbench.formats.signatures import READ
 from plantbench.formats.tree import UPLOAD_PREFIX, Tree, folded, stem
+from plantbench.tables.columns import LABEL, PATH
 from plantbench.tables.dataset import Dataset, Fault
 from plantbench.tables.grids import NoHeader, workbook
-from plantbench.tables.sheets import WORKBOOKS
+from plantbench.tables.sheets import SHEETS, WORKBOOKS, parse_sheet
 
 VIDEOS = (".avi", ".mp4", ".mov", ".mkv", ".m4v", ".mts", ".wmv", ".webm")
 _OTHER_IMAGES = (
@@ -46,6 +47,7 @@ class Leftover:
     kind: str | None  # its annotation format, if that is known
     images: list[str]  # those that it is named after, or that it names
     is_list: bool = False  # whether it names them in its text
+    cause: str = ""  # why it could not be read as a sheet of labels
 
 
 def suspects(tree: Tree) -> list[Leftover]:
@@ -57,15 +59,23 @@ def suspects(tree: Tree) -> list[Leftover]:
         if namesakes := _namesakes(tree, name):
             found.append(Leftover(name, kind, namesakes))
         elif named := _named_in(tree, name, is_labels=bool(kind or part_named(stem(name)))):
-            found.append(Leftover(name, kind, named, is_list=True))
+            found.append(Leftover(name, kind, named, is_list=True, cause=_why_no_sheet(tree, name)))
         elif kind:
             found.append(Leftover(name, kind, []))
     return found
 
 
 def unclaimed(tree: Tree) -> list[str]:
-    seen = {*tree.images, *tree.claimed, *tree.ending(".zip")}
-    return [name for name in tree.files if name not in seen]
+    return [name for name in tree.ending("") if name not in tree.claimed and not name.lower().endswith(".zip")]
+
+
+def _why_no_sheet(tree: Tree, name: str) -> str:
+    try:
+        if name.lower().endswith(SHEETS):
+            parse_sheet(read_bytes(tree.root, name), name, {**PATH, **LABEL}, None, tree.conventions)
+    except InputError as error:
+        return f"As a sheet{str(error).removeprefix(name)} "
+    return ""
 
 
 def _namesakes(tree: Tree, name: str) -> list[str]:
@@ -162,7 +172,7 @@ def faults_for(leftovers: list[Leftover], format: str | None) -> list[Fault]:
                 f"The rest is read as {format}. Convert it, or give the one file or data.format that is to be read."
             )
         else:
-            remedy = (
+            remedy = same[0].cause + (
                 "A sheet of labels needs a header with path and label, and xmin, ymin, xmax, ymax for boxes; "
                 "--column OURS=YOURS (data.columns) gives other names. If it has no labels, move it away"
             )

@@ -71,7 +71,7 @@ def _find_stray_labels(dataset: Dataset, tree: Tree, settings: Reading) -> None:
     """A sheet under another name is a fault if it has stages for pots that would otherwise go without."""
     frames = dataset.images
     unlabelled = frames[frames["label"].isna()] if "label" in frames else frames
-    sheets = [name for name in tree.files if not set(SHEETS).isdisjoint(Path(name.lower()).suffixes)]
+    sheets = [name for name in tree.ending("") if not set(SHEETS).isdisjoint(Path(name.lower()).suffixes)]
     for file in [] if unlabelled.empty else [name for name in sheets if name not in tree.claimed]:
         try:
             labels = _labels(tree, file, replace(dataset, faults=[]), settings)

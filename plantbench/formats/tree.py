@@ -123,7 +123,12 @@ class Tree:
                     yield from self._walk(Path(entry.path), f"{prefix}{entry.name}/", (*above, real), results)
 
     def ending(self, *suffixes: str) -> list[str]:
-        return [name for name in self.files if name.lower().endswith(suffixes)]
+        """Among the files that are not images."""
+        return [name for name in self._other_files if name.lower().endswith(suffixes)]
+
+    @cached_property
+    def _other_files(self) -> list[str]:
+        return [name for name in self.files if not _is_image(name)]
 
     def label_files(self, *suffixes: str) -> list[str]:
         """The files in which a reader may look for labels: the one that was given, or else all with these endings."""
@@ -142,7 +147,7 @@ class Tree:
 
     @cached_property
     def images(self) -> list[str]:
-        return self.ending(*IMAGES)
+        return [name for name in self.files if _is_image(name)]
 
     @cached_property
     def by_stem(self) -> dict[str, list[str]]:

@@ -34,6 +34,7 @@ def figures(text, *options, name="counts.csv"):
 DATES = [f"2022-04-0{day}" for day in (5, 6, 7, 8)]
 FORMS = {
     "a column for each day": (wide("D1,D2,D3,D4"), []),
+    "days from last to first": ("D4,D3,D2,D1,seeds\n2,8,4,0,20\n2,6,5,1,20", []),
     "numbered columns": (wide("1,2,3,4"), []),
     "a title and a total": ("Trial 7,2022\n" + wide("Day 01,Day 02,Day 03,Day 04") + "\nTotal,,40,1,9,14,4", []),
     "a column for each date": (wide(",".join(DATES)), ["--sown", "2022-04-04"]),
@@ -100,6 +101,9 @@ def test_a_total_row_is_no_lot():
         ("start,end,count,seeds\n0,1,5,25\n0,1,4,25", [], "row 3: end '1' is there twice"),
         (long("rep,day,count", "{dish},{day},{new}"), ["--seeds", 40], "of a lot or of a replicate"),
         (long("dish,Sorte,seeds,day,count", "{dish},v{dish},20,{day},{new}"), [], "Sorte could tell lots apart"),
+        ("Sorte,Tag,Keimlinge\nA,1,5\nA,2,9\nA,3,4", ["--seeds", 50], "Counts need a column of times"),
+        (FORMS["replicates"][0].replace("A,1,20,2", "A,,20,2"), [], "row 3: rep '' is empty"),
+        (FORMS["replicates"][0].replace("A,1,20,2", "A,11,20,2"), [], "row 3: rep '11' has no other row"),
         (FORMS["dates"][0], [], "give the sowing date"),
         (wide("1h,D2,D3,D4"), [], "not all in one unit"),
         (wide("D1,D2,D3,D4").replace("5,6", "5,x"), [], "row 3: the number 'x' is not a number"),

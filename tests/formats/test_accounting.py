@@ -151,6 +151,7 @@ REFUSED = {
         IN_IMAGES,
         {"annotations.csv": sheet_of_boxes(IN_IMAGES).partition("\n")[2], "classes.csv": "weed,0"},
     ),
+    "As a sheet: the file is not UTF-8": (IN_IMAGES, {"train.csv": "image,label\na.png,maïs".encode("cp1252")}),
     "A folder called images, masks is not a class": ([*IN_IMAGES, "masks/a.png"], {}),
     "Either east, west or crop, weed below them": (
         [f"{site}/{kind}/{site}{kind}.png" for site in ("east", "west") for kind in ("crop", "weed")],
