@@ -12,7 +12,7 @@ ROWS = {
         *(accuracy.seedlings, accuracy.frozen, accuracy.soy, accuracy.soy_faster_rcnn, accuracy.plant_sizes),
         *(accuracy.stages, accuracy.komatsuna, accuracy.fine_tuning, accuracy.paper_steps),
         *(prediction.predict_species, prediction.predict_boxes, prediction.predict_tray, prediction.tray_memory),
-        *(tables.scoring, tables.start_up, tables.first_step, tables.depth, commands.every_command),
+        *(tables.scoring, tables.leaderboard, tables.start_up, tables.first_step, tables.depth, commands.every_command),
     )
 }
 

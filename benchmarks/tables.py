@@ -22,11 +22,12 @@ from plantbench.phenotyping.depth import fill_holes
 from plantbench.preprocessing.cache import Cache, Pixels
 from plantbench.preprocessing.sources import PotCrops
 from plantbench.runs.creation import open_or_create
+from plantbench.runs.folder import fingerprint_of
 from plantbench.scoring import score_part
 from plantbench.splits import Scheme, make_folds
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth
-from plantbench.tables.writing import write_parquet
+from plantbench.tables.writing import exact_csv, write_parquet
 
 
 def _oppd_sized(out: Path, counts: Path) -> None:
@@ -53,7 +54,8 @@ def _oppd_sized(out: Path, counts: Path) -> None:
         record = {
             "settings": {},
             "own_files": {},
-            "fingerprint": "",
+            "fingerprint": fingerprint_of(truth, folds),
+            "root": str(out),
             "folds": 10,
             "simulated": True,
             "benchmark": identity,
@@ -85,6 +87,34 @@ def scoring(bench: Bench) -> Iterator[Line]:
     yield Line(
         "refusing a zip that expands to 3 GB", str(command("score", bomb, "--against", large / "benchmark", status=2))
     )
+
+
+def _many_classes(out: Path, images: int) -> None:
+    """Random boxes of 47 classes, as a benchmark and three entries with two boxes for each plant."""
+    generator, classes = np.random.default_rng(0), [f"class{number:02d}" for number in range(47)]
+    numbers = np.repeat(np.arange(images), 40)
+    corners = generator.uniform(20, 2500, (len(numbers), 2))
+    table = pd.DataFrame(np.c_[corners, corners + generator.uniform(30, 200, corners.shape)].round(), columns=BOX)
+    ids, groups = [f"image{n:05d}" for n in numbers], [f"tray{n // 10:04d}" for n in numbers]
+    table = table.assign(id=ids, image=ids, group=groups, crowd=False, width=4096, height=3000)
+    truth = Truth("detection", table.assign(label=generator.choice(classes, len(table))), classes)
+    folds = make_folds(truth, Scheme(val_fraction=0))
+    record = {"identity": identity_of(truth, folds), "name": "classes", "side": "open", "simulated": True}
+    write_benchmark(out / "benchmark", record, truth, folds)
+    for error in (3, 4, 5):
+        found = pd.concat([truth.table] * 2)[["id", "label", *BOX]]
+        found[BOX] = (found[BOX] + generator.normal(0, error, (len(found), 4)).clip(-14, 14)).round(2)
+        write_bytes(out / "entries" / f"{error}.csv", exact_csv(found.assign(score=generator.random(len(found)))))
+
+
+def leaderboard(bench: Bench) -> Iterator[Line]:
+    """A detection leaderboard with 47 classes and ten folds, for each entry."""
+    for images in (75, 750):
+        folder = bench.simulated(f"classes-{images}", _many_classes, images=images)
+        against = ["--against", folder / "benchmark"]
+        scored = command("score", folder / "entries/3.csv", *against)
+        ranked = command("leaderboard", folder / "entries", *against, "--out", bench.work / f"site-{images}")
+        yield Line(f"{40 * images:,} plants", f"{ranked.seconds / 3:.1f} s", f"`score`: {scored.seconds:.1f} s")
 
 
 def start_up(bench: Bench) -> Iterator[Line]:

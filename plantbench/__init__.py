@@ -5,7 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from plantbench.challenge.ranking import compare, leaderboard
+    from plantbench.challenge.comparing import compare
+    from plantbench.challenge.ranking import leaderboard
     from plantbench.challenge.submission import score, submit
     from plantbench.commands.ablation import table
     from plantbench.commands.emergence import kinetics
@@ -36,7 +37,8 @@ _MODULES = {
     "commands.inspection": ["inspect"],
     "commands.plant_ids": ["track"],
     "commands.pot_grids": ["pots"],
-    "challenge.ranking": ["compare", "leaderboard"],
+    "challenge.comparing": ["compare"],
+    "challenge.ranking": ["leaderboard"],
     "challenge.submission": ["score", "submit"],
     "errors": ["InputError", "PlantbenchError"],
     "experiment.commands": ["freeze", "prepare", "resume", "run"],

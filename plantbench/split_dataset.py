@@ -1,6 +1,6 @@
 """A dataset that has been read and split into folds. No torch is imported here."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,9 @@ from plantbench.errors import InputError
 from plantbench.formats import read_dataset
 from plantbench.preprocessing.cache import Cache, Pixels
 from plantbench.preprocessing.sources import Source
+from plantbench.runs.folder import Run, fingerprint_of
 from plantbench.specs import Sampling, TaskSpec
-from plantbench.splits import DEFAULT_FOLDS, Scheme, ids_in, make_folds
+from plantbench.splits import DEFAULT_FOLDS, PARTS, Scheme, ids_in, make_folds, validation_notes
 from plantbench.tables.truth import Truth
 
 
@@ -55,7 +56,19 @@ class SplitDataset:
         groups = truth.samples["group"].nunique()
         if cv.scheme == "kfold" and cv.folds is None and groups < DEFAULT_FOLDS:
             truth.notes.append(f"There are only {groups} groups, so there are {groups} folds, not {DEFAULT_FOLDS}.")
+        truth.notes.extend(validation_notes(truth, folds))
         return cls(folder.resolve(), format, simulated, truth, folds, cache, benchmark)
+
+    def with_splits_of(self, run: Run) -> "SplitDataset":
+        """With the groups and folds that a run has stored, if its images and labels are these."""
+        ours, theirs = self.truth.table, run.truth.table
+        if len(ours) == len(theirs):
+            truth = replace(self.truth, table=ours.assign(group=theirs["group"]))
+            if fingerprint_of(truth, run.folds) == run.record["fingerprint"]:
+                return replace(
+                    self, truth=truth, folds=run.folds.assign(part=run.folds["part"].cat.set_categories(PARTS))
+                )
+        return self
 
     @property
     def num_folds(self) -> int:

@@ -28,9 +28,10 @@ def test_a_stored_run_benchmark_and_submission_give_the_stored_scores(task):
     assert "Worst mistakes" in plantbench.report([run], "report.html").read_text()
 
 
-def test_the_same_settings_still_give_the_stored_folds(task):
+def test_the_same_settings_still_give_the_stored_test_split(task):
     run = plantbench.Run(STORED / task / "run")
-    assert make_folds(run.truth, Scheme(**run.config["cv"])).to_numpy().tolist() == run.folds.to_numpy().tolist()
+    folds = make_folds(run.truth, Scheme(**run.config["cv"]))
+    assert folds["id"][folds["part"] == "test"].tolist() == run.ids(0, "test").tolist()
 
 
 def test_a_stored_model_predicts_what_it_did(task):
@@ -57,5 +58,17 @@ def test_resuming_a_finished_run_trains_nothing():
     shutil.copytree(STORED / "species" / "run", "run")
     before = plantbench.Run("run")
     assert "1 of 1 folds are trained already" in command("resume", "run", f"data.root={STORED / 'trays'}").err
-    assert plantbench.Run("run").scores == json.loads((STORED / "species/run/scores.json").read_text())
+    stored = json.loads((STORED / "species/run/scores.json").read_text())
+    assert means(plantbench.Run("run").scores) == pytest.approx(means(stored))
     assert before.fold(0).model.read_bytes() == (STORED / "species/run/fold-0/model.safetensors").read_bytes()
+
+
+def test_a_run_that_was_split_by_earlier_rules_is_finished_on_its_own_splits(recipes, monkeypatch):
+    settings = [*recipes["stages"], "cv.val_fraction=0.01", "out=run"]
+    with monkeypatch.context() as earlier:
+        earlier.setattr("plantbench.experiment.identity._SPLIT_RULES", 1)
+        earlier.setattr("plantbench.splits.Groups._with_every_class", lambda self, queue, *rest: queue[-2:])
+        stored = plantbench.run(*settings, "cv.only=0").folds
+    assert "keeps the groups and splits" in command("resume", "run").err
+    run = plantbench.Run("run")
+    assert run.scores["complete"] and run.folds.to_numpy().tolist() == stored.to_numpy().tolist()

@@ -1,5 +1,6 @@
 """A frozen benchmark: truth, folds and protocol."""
 
+import hmac
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +10,14 @@ import pandas as pd
 
 from plantbench.errors import InputError, listed
 from plantbench.files import digest, write_bytes, write_json
-from plantbench.runs.damage import read_parquet
+from plantbench.runs.damage import opening, read_parquet
 from plantbench.runs.folder import FORMAT_VERSION, read_folds, read_record
 from plantbench.specs import SPECS
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth, among, table_digest
 from plantbench.tables.writing import exact_csv, write_parquet
 
-_RECORD = ["identity", "name", "task", "classes", "side", "simulated", "protocol"]
+_RECORD = ["identity", "name", "task", "classes", "side", "simulated"]
 
 
 def labels_digest(truth: Truth) -> str:
@@ -29,15 +30,26 @@ def tests_digest(folds: pd.DataFrame) -> str:
     return table_digest(folds.loc[folds["part"] == "test", ["fold", "id"]].sort_values(["fold", "id"]))
 
 
-def identity_of(truth: Truth, folds: pd.DataFrame) -> str:
-    return digest([labels_digest(truth), tests_digest(folds)])[:16]
+def identity_of(truth: Truth, folds: pd.DataFrame, salt: str | None = None) -> str:
+    """The version of a benchmark. A hidden one's is keyed with a `salt` that only its private side has."""
+    unsalted = digest([labels_digest(truth), tests_digest(folds)])
+    return (hmac.new(salt.encode(), unsalted.encode(), "sha256").hexdigest() if salt else unsalted)[:16]
+
+
+def _read_tables(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return read_parquet(path / "truth.parquet"), read_folds(path / "folds.csv")
+
+
+def _contents(tables: tuple[pd.DataFrame, pd.DataFrame]) -> str:
+    """Unlike the version, this also covers groups, times and training splits."""
+    return digest([table_digest(table) for table in tables])
 
 
 def write_benchmark(path: Path, record: dict[str, Any], truth: Truth, folds: pd.DataFrame) -> None:
     write_parquet(path / "truth.parquet", truth.table)
     write_bytes(path / "folds.csv", exact_csv(folds))
     about = {"format_version": FORMAT_VERSION, "task": truth.task, "classes": truth.classes}
-    write_json(path / "benchmark.json", about | record)
+    write_json(path / "benchmark.json", about | record | {"contents": _contents(_read_tables(path))})
 
 
 class Benchmark:
@@ -51,6 +63,8 @@ class Benchmark:
         self.identity: str = self.record["identity"]
         self.name: str = self.record["name"]
         self.spec = SPECS[self.record["task"]]
+        #: What `freeze` has to tell the organiser.
+        self.notes: list[str] = []
 
     @property
     def is_blind(self) -> bool:
@@ -58,22 +72,32 @@ class Benchmark:
         return self.record["side"] == "public"
 
     @cached_property
-    def truth(self) -> Truth:
-        return Truth(self.record["task"], read_parquet(self.path / "truth.parquet"), self.record["classes"])
-
-    @cached_property
-    def folds(self) -> pd.DataFrame:
-        folds = read_folds(self.path / "folds.csv")
-        if self.is_blind:
-            is_intact = len(folds) == len(self.truth.samples)
-        else:
-            is_intact = identity_of(self.truth, folds) == self.identity
+    def _checked(self) -> tuple[Truth, pd.DataFrame]:
+        table, folds = _read_tables(self.path)
+        truth = Truth(self.record["task"], table, self.record["classes"])
+        with opening(self.path / "truth.parquet"):
+            if "contents" in self.record:
+                is_intact = _contents((table, folds)) == self.record["contents"]
+            else:  # Format version 1 has only the version, which a public side cannot work out.
+                is_intact = (
+                    len(folds) == len(truth.samples) if self.is_blind else identity_of(truth, folds) == self.identity
+                )
+            if "salt" in self.record:
+                is_intact &= identity_of(truth, folds, self.record["salt"]) == self.identity
         if not is_intact:
             raise InputError(
                 f"{self.path}: truth.parquet or folds.csv is cut off or was edited, so this is no longer version "
                 f"{self.identity}. Restore it from a copy, or freeze a new version."
             )
-        return folds
+        return truth, folds
+
+    @property
+    def truth(self) -> Truth:
+        return self._checked[0]
+
+    @property
+    def folds(self) -> pd.DataFrame:
+        return self._checked[1]
 
     @cached_property
     def tests(self) -> pd.DataFrame:

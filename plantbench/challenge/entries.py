@@ -20,6 +20,7 @@ from plantbench.tables.sheets import Conventions, Sheet, parse_sheet
 from plantbench.tables.truth import among
 from plantbench.tables.writing import exact_csv
 
+ABOUT = ("method", "pretraining", "link")  # what an entrant may say of an entry
 _OWN_FOLD = "Each sample is predicted by the model of the one fold that tests it, as the benchmark's folds.csv shows."
 _SPELLINGS = {
     "id": ["image_id", "sample_id"],
@@ -35,6 +36,7 @@ class Entry:
     name: str
     predictions: pd.DataFrame
     notes: list[str] = field(default_factory=list)
+    about: dict[str, str] = field(default_factory=dict)  # any of `ABOUT`
 
 
 def limits(benchmark: Benchmark) -> tuple[int, int]:

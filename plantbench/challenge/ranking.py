@@ -1,167 +1,137 @@
-"""Ranking submissions, and comparing runs."""
+"""`plantbench leaderboard`: submissions in order of score, and which of them cannot be told apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from plantbench.challenge.submission import read_entry, with_truth
+from plantbench.challenge.benchmark import Benchmark
+from plantbench.challenge.entries import ABOUT
+from plantbench.challenge.submission import is_entry_folder, read_entry, with_truth
 from plantbench.errors import InputError
+from plantbench.metrics.names import explanations, is_fraction
 from plantbench.outputs import Outputs
-from plantbench.phenotyping.holm import holm
 from plantbench.reports.pages import Chapter, Section, page
-from plantbench.reports.text import SIMULATED, TextTable, as_p_value, as_range, folds_done, with_unit
-from plantbench.runs.folder import Run
-from plantbench.scoring import is_fraction, shown
-from plantbench.scoring.comparison import COVERS, Resampled
+from plantbench.reports.text import BASELINES, SIMULATED, TextTable, as_range, with_unit
+from plantbench.scoring import baselines_over_folds, shown
+from plantbench.scoring.comparison import COVERS, Resampled, too_few_groups
 from plantbench.specs import SPECS
 from plantbench.tables.writing import spreadsheet_csv
 
-_TIES = "An entry shares a rank, marked =, with the best of its tier unless it is worse than that one at the 5% level."
+_FILES = ["leaderboard.csv", "leaderboard.md", "index.html"]
+_TIES = (
+    "Entries are ranked by score, and = marks equal scores. An entry cannot be told from the best of its tier unless "
+    "it is worse than that one at the 5% level."
+)
 _SELF_REPORTED = "The test labels of this benchmark are public, so these results are self-reported."
-
-
-def compare(runs: Sequence[Run | Path | str], metric: str | None = None) -> dict[str, Any]:
-    """Each run's paired difference from the first, on the same folds.
-
-    Args:
-        runs: Two or more finished runs, or their folders.
-        metric: The metric to compare. The default is the task's headline metric.
-
-    Returns:
-        Under `runs`, each one's `mean`, and its `difference` from the first with `ci95`, `p` and `p_holm`.
-    """
-    opened = [Run(run) for run in runs]
-    if len(opened) < 2:
-        raise InputError("Give two runs or more; the others are compared with the first.")
-    first = opened[0]
-    for run in opened:
-        if run.record["benchmark"] != first.record["benchmark"]:
-            raise InputError(
-                f"{run.path} and {first.path} have different folds or labels, so their scores cannot be paired. "
-                "Run both with the same data and cv settings."
-            )
-        if not run.scores["complete"] or not run.scores["metrics"]:
-            state = "without test scores" if run.scores["complete"] else folds_done(run.scores)
-            raise InputError(f"{run.path}: this run is {state}, and cannot be ranked.")
-    metric = metric or SPECS[first.task].headline
-    resampled = Resampled(first.truth, first.folds, metric)
-    for run in opened:
-        resampled.add(run.predictions, run.path)
-    differences = [resampled.difference(number, 0) for number in range(1, len(opened))]
-    distinct = len({run.name for run in opened}) == len(opened)
-    rows: list[dict[str, Any]] = [
-        {"run": run.name if distinct else str(run.path), "mean": float(mean)}
-        for run, mean in zip(opened, resampled.means, strict=True)
-    ]
-    for row, (difference, interval, p), adjusted in zip(
-        rows[1:], differences, holm([p for *_, p in differences]), strict=True
-    ):
-        row |= {"difference": difference, "ci95": interval, "p": p, "p_holm": adjusted}
-    about = {"task": first.task, "metric": metric, "groups": resampled.groups, "simulated": first.record["simulated"]}
-    return about | {"covers": COVERS, "runs": rows}
-
-
-def comparison_table(comparison: dict[str, Any]) -> TextTable:
-    metric, (baseline, *others) = comparison["metric"], comparison["runs"]
-    rows = [[baseline["run"], shown(metric, baseline["mean"]), "–", "–", "–"]]
-    for row in others:
-        rows.append(
-            [
-                row["run"],
-                shown(metric, row["mean"]),
-                shown(metric, row["difference"], "+"),
-                as_range(metric, row["ci95"], "+"),
-                as_p_value(row["p_holm"]),
-            ]
-        )
-    title = f"Against {baseline['run']}, on {comparison['groups']:,} test groups"
-    header = ["Run", with_unit(metric), "Difference", "95% interval", "p (Holm)"]
-    return TextTable(title, header, rows, [COVERS, SIMULATED] if comparison["simulated"] else [COVERS])
 
 
 def leaderboard(folder: Path | str, against: Path | str, out: Path | str, metric: str | None = None) -> dict[str, Any]:
     """Rank submissions, and write index.html, leaderboard.csv and leaderboard.md.
 
     Args:
-        folder: The folder of submissions.
+        folder: The folder of submissions. Its subfolders are searched too.
         against: The benchmark's folder.
         out: The folder for the three files.
         metric: The metric to rank by. The default is the task's headline metric.
 
     Returns:
-        The ranked `entries`, and the files that were `refused` with their causes.
+        The ranked `entries`, the `baselines` that see no image, and the files that were `refused` with their causes.
     """
     benchmark, folder, out = with_truth(against), Path(folder), Path(out)
-    outputs = Outputs("leaderboard", out, ["leaderboard.csv", "leaderboard.md", "index.html"])
-    metric, entries, refused = metric or benchmark.spec.headline, [], {}
+    outputs = Outputs("leaderboard", out, _FILES)
+    metric, rows, refused = metric or benchmark.spec.headline, list[dict[str, Any]](), {}
     resampled = Resampled(benchmark.truth, benchmark.folds, metric)
-    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
-        if path.is_file() and not path.name.startswith("."):
-            try:
-                entry = read_entry(path, benchmark)
-                entries.append((path.name, entry.name, resampled.add(entry.predictions, path)))
-            except InputError as error:
-                refused[path.name] = (
-                    str(error).replace(str(path), path.name).replace(str(benchmark.path), benchmark.name)
-                )
-    if not entries:
+    not_entries = {(out / name).resolve() for name in _FILES} | {benchmark.path.resolve()}
+    for path in _entries_in(folder, not_entries) if folder.is_dir() else []:
+        file = path.relative_to(folder).as_posix()
+        try:
+            entry = read_entry(path, benchmark)
+            means = resampled.add(entry.predictions, path)
+        except InputError as error:  # The page is for the public, so it shows no path of this machine.
+            refused[file] = str(error).replace(str(path), file).replace(str(benchmark.path), benchmark.name)
+            continue
+        low, high = resampled.interval(len(rows)) or (None, None)
+        about = {key: entry.about.get(key, "") for key in ABOUT}
+        rows.append(
+            {"team": entry.name, metric: None, "ci95_low": low, "ci95_high": high, **means, "file": file, **about}
+        )
+    if not rows:
         raise InputError("\n".join([f"{folder}: there is no valid submission in this folder.", *refused.values()]))
 
-    rows: list[dict[str, Any]] = []
-    leader, rank = None, 1
-    for number in np.argsort(np.negative(resampled.means) if is_fraction(metric) else resampled.means, kind="stable"):
-        if leader is None or resampled.difference(number, leader)[2] < 0.05:
-            leader, rank = number, len(rows) + 1
-        file, team, means = entries[number]
-        low, high = np.clip(resampled.interval(number), 0, 1 if is_fraction(metric) else None).tolist()
-        ranked = {"rank": rank, "team": team, metric: means[metric], "ci95_low": low, "ci95_high": high}
-        rows.append(ranked | means | {"file": file})
-    for row in rows:
-        row["tied"] = sum(other["rank"] == row["rank"] for other in rows) > 1
-
     flags = {"simulated": benchmark.record["simulated"], "self_reported": benchmark.record["side"] == "open"}
-    board = {
-        "benchmark": benchmark.name,
-        "task": benchmark.truth.task,
-        "metric": metric,
-        **flags,
-        "entries": rows,
-        "refused": refused,
-    }
-    table = leaderboard_table(board)
-    outputs.write("leaderboard.csv", spreadsheet_csv(pd.DataFrame(rows).assign(**flags)))
-    outputs.write("leaderboard.md", table.markdown().encode())
-    sections = [Section("Ranking", tables=[TextTable("", table.header, table.rows, [_TIES, COVERS], table.names)])]
-    if refused:
-        sections.append(
-            Section("Not ranked", tables=[TextTable("", ["Cause"], [[cause] for cause in refused.values()])])
-        )
-    summary = f"{benchmark.truth.task.capitalize()}: {len(benchmark.tests):,} test samples"
-    summary += f" in {resampled.groups:,} groups. Version {benchmark.identity}."
-    outputs.write("index.html", page(table.title, [Chapter(table.title, summary, sections, _warnings(board))]))
+    board = {"benchmark": benchmark.name, "task": benchmark.truth.task, "metric": metric, **flags}
+    board |= {"groups": resampled.groups, "entries": _ranked(rows, resampled), "refused": refused}
+    board["baselines"] = baselines_over_folds(benchmark.truth, benchmark.folds, benchmark.tests["fold"].unique())
+    outputs.write("leaderboard.csv", spreadsheet_csv(pd.DataFrame(board["entries"]).assign(**flags)))
+    outputs.write("leaderboard.md", leaderboard_table(board).markdown().encode())
+    outputs.write("index.html", _page(board, benchmark))
     return board
 
 
+def _entries_in(folder: Path, not_entries: set[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__MACOSX" or path.resolve() in not_entries:
+            continue
+        if path.is_dir() and not is_entry_folder(path):
+            yield from _entries_in(path, not_entries | {folder.resolve(), path.resolve()})  # A link may lead back up.
+        else:
+            yield path
+
+
+def _ranked(rows: list[dict[str, Any]], resampled: Resampled) -> list[dict[str, Any]]:
+    """With `rank`, `tied`, and `tier`: the rank of the best entry that this one cannot be told from."""
+    scores = pd.Series(resampled.means).round(12)
+    ranks = scores.rank(method="min", ascending=not is_fraction(resampled.metric), na_option="bottom").astype(int)
+    ranked, leader = [], None
+    for number, rank in ranks.sort_values(kind="stable").items():
+        if leader is None or (rank != ranks[leader] and resampled.difference(number, leader)[2] < 0.05):
+            leader = number
+        ranked.append(
+            {"rank": int(rank), **rows[number], "tied": bool((ranks == rank).sum() > 1), "tier": int(ranks[leader])}
+        )
+    return ranked
+
+
 def _warnings(board: dict[str, Any]) -> list[str]:
-    return [text for flag, text in (("self_reported", _SELF_REPORTED), ("simulated", SIMULATED)) if board[flag]]
+    flags = [text for flag, text in (("self_reported", _SELF_REPORTED), ("simulated", SIMULATED)) if board[flag]]
+    return [*flags, *too_few_groups(board["groups"])]
 
 
 def leaderboard_table(board: dict[str, Any]) -> TextTable:
-    metric = board["metric"]
+    metric, entries = board["metric"], board["entries"]
     others = [name for name in SPECS[board["task"]].metrics if name != metric]
+    teams = [row["team"].casefold() for row in entries]
+    described = [key for key in ABOUT if any(row[key] for row in entries)]
     rows = [
         [
-            f"{row['rank']}{'=' * row['tied']}",
-            row["team"],
+            f"{row['rank']}=" if row["tied"] else str(row["rank"]),
+            f"{row['team']} ({row['file']})" if teams.count(row["team"].casefold()) > 1 else row["team"],
             shown(metric, row[metric]),
-            as_range(metric, [row["ci95_low"], row["ci95_high"]]),
+            as_range(metric, None if row["ci95_low"] is None else [row["ci95_low"], row["ci95_high"]]),
+            f"rank {row['tier']}" if row["tier"] != row["rank"] else "–",
             *(shown(name, row[name]) for name in others),
+            *(row[key] for key in described),
         ]
-        for row in board["entries"]
+        for row in entries
     ]
+    for name, scores in board["baselines"].items():
+        figures = [shown(each, scores.get(each)) for each in (metric, *others)]
+        rows.append(
+            ["", f"No image: {BASELINES[name].lower()}", figures[0], "–", "–", *figures[1:], *[""] * len(described)]
+        )
     notes = [*_warnings(board), _TIES, COVERS, *(f"Not ranked: {cause}" for cause in board["refused"].values())]
-    header = ["Rank", "Team", with_unit(metric), "95% interval", *map(with_unit, others)]
-    return TextTable(f"{board['benchmark']} leaderboard", header, rows, notes, names=2)
+    header = ["Rank", "Team", with_unit(metric), "95% interval", "Cannot be told from", *map(with_unit, others)]
+    header += [key.capitalize() for key in described]
+    return TextTable(f"{board['benchmark']} leaderboard", header, rows, notes, names=2, texts=len(described))
+
+
+def _page(board: dict[str, Any], benchmark: Benchmark) -> bytes:
+    table = leaderboard_table(board)
+    title, table.title, table.notes = table.title, "", [_TIES, COVERS]
+    sections = [Section("Ranking", tables=[table], terms=explanations(list(benchmark.spec.metrics)))]
+    if causes := [[cause] for cause in board["refused"].values()]:
+        sections.append(Section("Not ranked", tables=[TextTable("", ["Cause"], causes)]))
+    summary = f"{board['task'].capitalize()}: {len(benchmark.tests):,} test samples in {board['groups']:,} groups."
+    return page(title, [Chapter(title, f"{summary} Version {benchmark.identity}.", sections, _warnings(board))])

@@ -39,7 +39,7 @@ def report(
 @app.command(rich_help_panel=PANEL)
 def compare(runs: list[Path], metric: Metric = None, format: Format = Format.terminal, json: Json = False) -> None:
     """Compare runs on the same folds with the first."""
-    from plantbench.challenge.ranking import comparison_table
+    from plantbench.challenge.comparing import comparison_table
 
     comparison = plantbench.compare(runs, metric)
     if json:
@@ -89,6 +89,7 @@ def freeze(
     """Fix truth, folds and protocol as a benchmark: experiment=NAME data.root=PATH out=BENCHMARK."""
     benchmark = plantbench.freeze(*context.args, hidden=hidden)
     print(f"Wrote {benchmark.path}, version {benchmark.identity}, with {len(benchmark.tests):,} test samples.")
+    print("codabench.zip, which holds the test labels, is its bundle for Codabench.", *benchmark.notes, sep="\n")
 
 
 @app.command(rich_help_panel=PANEL)
@@ -99,9 +100,13 @@ def submit(
     name: Annotated[str, typer.Option(help="The team.")],
     out: Annotated[Path, typer.Option(help="The .zip file.")],
     absent_is_empty: Absent = False,
+    method: Annotated[str | None, typer.Option(help="A few words on the model, for the leaderboard.")] = None,
+    pretraining: Annotated[str | None, typer.Option(help="The data or weights that it started from.")] = None,
+    link: Annotated[str | None, typer.Option(help="The address of its code or paper.")] = None,
     **reading: Any,
 ) -> None:
     """Check predictions against a benchmark, and pack them."""
+    reading |= {"method": method, "pretraining": pretraining, "link": link}
     print(f"Checked, and wrote {plantbench.submit(source, against, name, out, absent_is_empty, **reading)}")
 
 
@@ -119,12 +124,13 @@ def score(
     **reading: Any,
 ) -> None:
     """Score predictions against a benchmark's truth."""
+    from plantbench.reports.findings import print_scores
     from plantbench.reports.text import scores_table
 
     scores = plantbench.score(source, against, reference, codabench, absent_is_empty, **reading)
     if json:
         return print_json(scores)
-    scores_table(source.name, scores, scores.get("notes", [])).print()
+    print_scores(scores_table(source.name, scores, scores.get("notes", [])), scores)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -135,7 +141,7 @@ def leaderboard(
     metric: Metric = None,
     json: Json = False,
 ) -> None:
-    """Rank submissions, with intervals and ties. Exits with 2 if any was refused."""
+    """Rank submissions, with intervals, and mark those that cannot be told apart. Exits with 2 if any was refused."""
     from plantbench.challenge.ranking import leaderboard_table
 
     board = plantbench.leaderboard(folder, against, out, metric)

@@ -20,9 +20,11 @@ Folds = Annotated[str, typer.Option(help="One fold's model, or the mean of sever
 
 
 def _print_scores(run: "Run", more: list[str]) -> None:
+    from plantbench.reports.findings import print_scores
     from plantbench.reports.text import scores_table
 
-    scores_table(run.name, run.scores, [*more, *run.record["notes"], f"Report: {run.path / 'report.html'}"]).print()
+    scores, notes = run.scores, [*more, *run.record["notes"], f"Report: {run.path / 'report.html'}"]
+    print_scores(scores_table(run.name, scores, notes), scores)
 
 
 def _print_sweep(outcomes: list["Outcome"]) -> None:
@@ -162,6 +164,7 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score a trained run on other labelled data."""
+    from plantbench.reports.findings import print_scores
     from plantbench.reports.text import scores_table
 
     scores = plantbench.evaluate(
@@ -170,9 +173,7 @@ def evaluate(
     if json:
         print(*scores["notes"], sep="\n", file=sys.stderr)
         return print_json(scores)
-    table = scores_table(f"{run.resolve().name} on {path}", scores, scores["notes"])
-    table.header, table.rows = ["", "Score"], [row[:2] for row in table.rows]  # One pass has no spread over folds.
-    table.print()
+    print_scores(scores_table(f"{run.resolve().name} on {path}", scores, scores["notes"]), scores)
 
 
 @app.command(rich_help_panel=PANEL)

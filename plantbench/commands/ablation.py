@@ -165,6 +165,7 @@ def _differences(variants: list[Variant], baseline: int, metric: str, notes: lis
         return differences
     try:
         resampled = Resampled(first.truth, first.folds[first.folds["fold"].isin(_folds_done(first, "test"))], metric)
+        resampled.refuse_one_group()
     except InputError as error:
         notes.append(f"No differences are given. {error}")
         return differences

@@ -28,9 +28,9 @@ def track(path: Path | str, out: Path | str | None = None, **reading: Any) -> pd
         raise InputError(
             f"{path}: tracking needs boxes with trays and dates, as OPPD has. For new images, use `predict --track`."
         )
-    boxes = dataset.boxes.assign(plant=tracked_plants(dataset, dataset.boxes, None))
+    boxes = dataset.boxes.assign(**tracked_plants(dataset, dataset.boxes, None))
     table = boxes.merge(dataset.images[["image", "tray", "time"]], on="image")[
-        ["image", "tray", "time", "label", *BOX, "plant"]
+        ["image", "tray", "time", "label", *BOX, "plant", "cluster"]
     ]
     if file:
         file.write(spreadsheet_csv(table))

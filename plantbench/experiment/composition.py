@@ -22,7 +22,7 @@ from plantbench.experiment.overrides import as_typed, quoted
 from plantbench.experiment.requests import CONF, Requests, conf_folder
 from plantbench.experiment.settings import STOCK_ARGUMENTS, Settings, default_config
 from plantbench.experiment.starting_point import with_inherited_settings
-from plantbench.scoring import is_fraction
+from plantbench.metrics.names import is_fraction
 from plantbench.specs import SPECS
 from plantbench.splits import species_list
 

@@ -11,13 +11,15 @@ from plantbench.experiment.composition import Command
 from plantbench.experiment.own_code import own_files
 from plantbench.experiment.settings import Settings, default_config
 from plantbench.experiment.starting_point import starting_models
-from plantbench.files import digest, file_hash
+from plantbench.files import console, digest, file_hash
 from plantbench.runs.creation import open_or_create
 from plantbench.runs.folder import Run, fingerprint_of
 from plantbench.split_dataset import SplitDataset
 from plantbench.splits import DEFAULT_FOLDS
 
 _LIBRARIES = ["plantbench", "torch", "torchvision", "lightning", "timm", "albumentations", "numpy", "pandas", "hotcoco"]
+
+_SPLIT_RULES = 2  # Raise it whenever the same data and settings come to give other groups or folds.
 
 # By section, what cannot change a run's results, or reaches its identity through the data's fingerprint.
 _INCIDENTAL = {
@@ -79,9 +81,12 @@ class PlannedRun:
     @classmethod
     def of(cls, command: Command, dataset: SplitDataset, out_is_parent: bool = False) -> "PlannedRun":
         settings = command.settings
-        chosen, fingerprint = decisive(settings), fingerprint_of(dataset.truth, dataset.folds)
+        chosen = decisive(settings)
         if settings.cv.scheme == "kfold":  # There may be fewer than the default.
             chosen["cv"]["folds"] = dataset.num_folds // settings.cv.repeats
+        if settings.out and not out_is_parent:
+            dataset = _as_first_split(dataset, Path(settings.out).expanduser(), chosen)
+        fingerprint = fingerprint_of(dataset.truth, dataset.folds)
         earlier = starting_models(settings, dataset)
         files = own_files(chosen) | {f"the file {path}": file_hash(path) for path in dict.fromkeys(earlier.values())}
         identity = digest([chosen, fingerprint, files] if files else [chosen, fingerprint])[:10]
@@ -98,6 +103,7 @@ class PlannedRun:
             "overrides": [word for word in command.arguments if not re.match(about_the_job, word)],
             "working_folder": str(Path.cwd()),
             "folds": dataset.num_folds,
+            "split_rules": _SPLIT_RULES,
             "root": str(dataset.root),
             "format": dataset.format,
             "simulated": dataset.simulated,
@@ -116,3 +122,17 @@ class PlannedRun:
         return open_or_create(
             self.path, self.record, self.config, self.dataset.truth, self.dataset.folds, self.is_resumed
         )
+
+
+def _as_first_split(dataset: SplitDataset, path: Path, chosen: dict[str, Any]) -> SplitDataset:
+    """A run that was split by an earlier release's rules is finished on the splits that it stored."""
+    if not (path / "run.json").is_file():
+        return dataset
+    run = Run(path)
+    is_same_run = run.record["settings"] == chosen and run.record.get("split_rules", 1) < _SPLIT_RULES
+    if not is_same_run or run.record["fingerprint"] == fingerprint_of(dataset.truth, dataset.folds):
+        return dataset
+    stored = dataset.with_splits_of(run)
+    if stored is not dataset:
+        console.print(f"{path} keeps the groups and splits that it was stored with. A new run would get others.")
+    return stored

@@ -37,6 +37,7 @@ class Job:
         elif "WANDB_SWEEP_ID" in os.environ:
             console.print("A wandb agent started this run, but without logger=wandb its sweep gets no scores.")
         planned = PlannedRun.of(command, self.dataset, out_is_parent)
+        self.dataset = planned.dataset
         self.folds = [Fold.of(planned.path, number) for number in self._fold_numbers()]
         self._tested = self.dataset.folds_with("test") if self.settings.test else set()
         self._built: FoldTraining | None = None

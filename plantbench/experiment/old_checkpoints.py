@@ -11,7 +11,7 @@ from plantbench.callbacks.exact_resume import AtomicCheckpointIO
 from plantbench.datamodules import DATAMODULES
 from plantbench.experiment.length import Length
 from plantbench.experiment.settings import OptimSettings
-from plantbench.scoring import is_fraction
+from plantbench.metrics.names import is_fraction
 from plantbench.tasks import PlantTask
 
 

@@ -15,7 +15,7 @@ from plantbench.errors import InputError, Interrupted, PlantbenchError
 from plantbench.experiment.composition import settings_from
 from plantbench.experiment.settings import Settings
 from plantbench.files import cores, write_json
-from plantbench.runs.folder import Fold
+from plantbench.runs.folder import Fold, Run
 from plantbench.signals import Signals
 
 
@@ -87,7 +87,8 @@ def _rank(job: Path, number: int) -> int:
     with fold.lock("ranks") if is_first else nullcontext():
         try:
             if not fold.trained:
-                training = build_fold(settings, settings.read_dataset(), fold, hardware)
+                dataset = settings.read_dataset().with_splits_of(Run(fold.path.parent))
+                training = build_fold(settings, dataset, fold, hardware)
                 train_fold(training, user_loggers(settings, fold))
         except PlantbenchError as error:
             if is_first:

@@ -23,7 +23,7 @@ from plantbench.experiment.composition import Command, explained, without_config
 from plantbench.experiment.overrides import as_typed
 from plantbench.experiment.requests import CONF
 from plantbench.files import console, write_json
-from plantbench.scoring import is_fraction
+from plantbench.metrics.names import is_fraction
 
 
 @dataclass

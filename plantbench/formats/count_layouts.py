@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from plantbench.errors import InputError, listed
-from plantbench.tables.columns import FACTORS, REPLICATES, SOWN, bare, plain, unit_of
+from plantbench.tables.columns import FACTORS, REPLICATES, SOWN, Names, bare, plain, unit_of
 from plantbench.tables.sheets import Conventions, MissingColumns, Sheet, read_sheet
 from plantbench.tables.times import is_date
 
@@ -44,7 +44,7 @@ _DISH = re.compile(rf"(?:r|{'|'.join(map(bare, REPLICATES))})(?:\d+|[a-f]|i{{1,3
 def read_long(path: Path, conventions: Conventions) -> tuple[Sheet, str | None]:
     """A sheet with `end` and `count` or `cumulative`, and the unit of its times if its headings show one."""
 
-    def has(row: Sequence[str], names: dict[str, list[str]]) -> bool:
+    def has(row: Sequence[str], names: Names) -> bool:
         return bool(conventions.columns.match(row, names))
 
     def is_long(row: Sequence[str]) -> bool:

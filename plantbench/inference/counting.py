@@ -47,7 +47,7 @@ class Counting:
 
     def tracked(self, images: pd.DataFrame, plants: pd.DataFrame) -> pd.DataFrame:
         """With a `plant` id, and one species for each plant from all its views."""
-        ids = tracked_plants(Dataset(self.root, "", images), plants, None)
+        ids = tracked_plants(Dataset(self.root, "", images), plants, None)["plant"]
         evidence = plants[probability_columns(self.species)].to_numpy()
         return plants.assign(plant=ids, species=one_species_each(ids, evidence, self.species))
 

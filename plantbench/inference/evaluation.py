@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from plantbench.errors import InputError, listed
 from plantbench.formats import read_dataset
@@ -12,7 +13,7 @@ from plantbench.inference.ensemble import Ensemble, Folds
 from plantbench.runs.folder import Run
 from plantbench.runs.overlap import seen_in_training
 from plantbench.samples.groups import is_about_groups
-from plantbench.scoring import over_folds, score_part
+from plantbench.scoring import mean_of_baselines, score_splits
 from plantbench.specs import SPECS, Sampling
 from plantbench.tables.truth import among, probability_columns
 
@@ -89,12 +90,14 @@ def evaluate(
             f"{seen:,} of these {len(truth.samples):,} samples share their images with the model's training or "
             "validation, so the scores are too high.",
         )
+    trainings = [run.truth.only(pd.concat([run.ids(fold, "train"), run.ids(fold, "val")])) for fold in model.folds]
     return {
         "task": run.task,
         "complete": True,
         "folds_finished": model.folds,
         "folds_planned": len(model.folds),
-        "metrics": {name: over_folds([value]) for name, value in score_part(truth, predictions).items()},
+        **score_splits(run.task, [(truth, predictions)], 1),
+        "baselines": mean_of_baselines([spec.baselines(training, truth) for training in trainings]),
         "simulated": dataset.simulated or run.record["simulated"],
         "samples": len(truth.samples),
         "seen_in_training": seen,

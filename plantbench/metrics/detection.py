@@ -9,7 +9,9 @@ import hotcoco
 import numpy as np
 import pandas as pd
 
-from plantbench.metrics.measures import RECALLS, Measure, class_codes, group_codes, mean_of
+from plantbench.files import in_threads
+from plantbench.metrics.measures import Measure, class_codes, group_codes, mean_of, mean_of_known
+from plantbench.metrics.resampled_ap import ClassMatches
 from plantbench.tables.dataset import BOX
 from plantbench.tables.truth import Truth
 
@@ -41,6 +43,8 @@ class Matching:
         self.plant_class, self.found_class = (class_codes(t["label"], truth.classes) for t in (self.plants, self.found))
         self.single = ~self.plants["crowd"].to_numpy(bool)
         self.groups = group_codes(truth.samples)
+        self._weights: np.ndarray | None = None
+        self._resampled: dict[tuple[int, bool], np.ndarray] = {}
 
     @cached_property
     def _coco(self) -> tuple[Any, Any]:
@@ -99,51 +103,57 @@ class Matching:
         return np.asarray(self._evaluate(list(SIZES.values()), [0.5]).eval["recall"])[0, :, :, 0]
 
     @cached_property
+    def found_by_class(self) -> np.ndarray:
+        """(class) how many plants have a detection at IoU 0.5."""
+        recall = np.asarray(self._evaluate([(0, 10**5)], [0.5]).eval["recall"])[0, :, 0, 0]
+        return (recall.clip(0) * np.bincount(self.plant_class[self.single], minlength=len(recall))).round().astype(int)
+
+    @cached_property
+    def _by_image(self) -> list[dict[str, Any]]:
+        """COCO's record of each image and class that has detections."""
+        return [image for image in self._whole.evalImgs if image and len(image["dtIds"])]
+
+    @cached_property
     def outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each detection: (IoU, N) whether it hit a plant, (IoU, N) whether a crowd excuses it, (N) its rank."""
         hit, excused = np.zeros((2, 10, len(self.found)), bool)
         rank = np.zeros(len(self.found), int)
-        for image in self._whole.evalImgs:
-            if image and (rows := np.array(image["dtIds"], int) - 1).size:
-                excused[:, rows] = image["dtIgnore"] if any(image["gtIgnore"]) else False
+        for image in self._by_image:
+            rows = np.array(image["dtIds"], int) - 1
+            rank[rows] = np.arange(len(rows))
+            if len(image["gtIds"]):
                 hit[:, rows] = np.array(image["dtMatches"], bool)
-                rank[rows] = np.arange(len(rows))
+                excused[:, rows] = image["dtIgnore"] if any(image["gtIgnore"]) else False
         return hit & ~excused, excused, rank
 
+    @cached_property
+    def is_found(self) -> np.ndarray:
+        """For each plant, whether a detection matches it at IoU 0.5."""
+        matched = [number for image in self._by_image for number in image["dtMatches"][0] if number]
+        return np.isin(np.arange(1, len(self.plants) + 1), matched)
 
-class _Resampled:
-    """COCO's precision and recall with each group counted a given number of times."""
+    def by_class(self, cap: int) -> list[ClassMatches]:
+        hit, excused, rank = self.outcomes
+        by_score = np.argsort(-self.found["score"].to_numpy(), kind="stable")
+        by_score = by_score[rank[by_score] < cap]
+        classes = []
+        for kind in range(len(self.truth.classes)):
+            rows = by_score[self.found_class[by_score] == kind]
+            plants = self.plant_image[self.single & (self.plant_class == kind)]
+            groups = self.groups[plants], self.groups[self.found_image[rows]]
+            classes.append(ClassMatches(*groups, hit[:, rows], excused[:, rows]))
+        return classes
 
-    def __init__(self, matching: Matching, cap: int, overlaps: slice, kinds: slice) -> None:
-        hit, excused, rank = matching.outcomes
-        by_score = np.argsort(-matching.found["score"].to_numpy(), kind="stable")
-        self.classes = []
-        for kind in range(len(matching.truth.classes))[kinds]:
-            rows = by_score[(matching.found_class[by_score] == kind) & (rank[by_score] < cap)]
-            groups = matching.groups[matching.found_image[rows]]
-            plants = matching.groups[matching.plant_image[matching.single & (matching.plant_class == kind)]]
-            curves = [
-                (np.flatnonzero(hits), groups[hits], spared if spared.any() else None)
-                for hits, spared in zip(hit[overlaps][:, rows], excused[overlaps][:, rows], strict=True)
-            ]
-            self.classes.append((groups, plants, curves))
-
-    def __call__(self, weights: np.ndarray, want_recall: bool) -> float:
-        values = []
-        for groups, plants, curves in self.classes:
-            if not (present := weights[plants].sum()):
-                continue
-            every = weights[groups].cumsum()
-            for rows, hit_groups, spared in curves:
-                right = weights[hit_groups].cumsum()
-                if want_recall or not len(right):
-                    values.append(right[-1] / present if len(right) else 0.0)
-                    continue
-                made = every if spared is None else (weights[groups] * ~spared).cumsum()
-                precision = np.append(right / np.maximum(made[rows], 1e-12), 0)
-                best = np.maximum.reduceat(precision, np.searchsorted(right / present, RECALLS))
-                values.append(np.maximum.accumulate(best[::-1]).mean())
-        return float(np.mean(values)) if values else np.nan
+    def resampled(self, weights: np.ndarray, cap: int, recall: bool) -> np.ndarray:
+        """(resamplings, IoU, class) average precision or recall. Metrics that are given the same weights share it."""
+        if weights is not self._weights:
+            self._weights, self._resampled = weights, {}
+        key = min(cap, self.outcomes[2].max(initial=0) + 1), recall
+        if key not in self._resampled:
+            method = ClassMatches.recall if recall else ClassMatches.average_precision
+            each = in_threads(lambda matches: method(matches, np.atleast_2d(weights)), self.by_class(cap))
+            self._resampled[key] = np.stack(list(each), axis=-1)
+        return self._resampled[key]
 
 
 def _mean_present(values: np.ndarray) -> float:
@@ -153,15 +163,12 @@ def _mean_present(values: np.ndarray) -> float:
 def _coco_measure(
     matching: Matching, cap: int, overlaps: slice = _EVERY, kinds: slice = _EVERY, recall: bool = False
 ) -> Measure:
-    resampled: list[_Resampled] = []
-
-    def measure(weights: np.ndarray | None) -> float:
+    def measure(weights: np.ndarray | None) -> Any:
         if weights is None:
             values = matching.recall if recall else matching.precision
             return _mean_present(values[overlaps, ..., kinds, CAPS.index(cap)])
-        if not resampled:
-            resampled.append(_Resampled(matching, cap, overlaps, kinds))
-        return resampled[0](weights, recall)
+        values = matching.resampled(weights, cap, recall)[:, overlaps, kinds]
+        return mean_of_known(values, axis=(1, 2)).reshape(weights.shape[:-1])
 
     return measure
 
@@ -175,8 +182,8 @@ def measures(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -
         said = np.bincount(matching.found_image[counted & found], minlength=images)
         return said - np.bincount(matching.plant_image[matching.single & plants], minlength=images)
 
-    def by_size(size: int, weights: np.ndarray | None) -> float:
-        return _mean_present(matching.recall_by_size[:, size]) if weights is None else np.nan
+    def by_size(size: int, weights: np.ndarray | None) -> Any:
+        return _mean_present(matching.recall_by_size[:, size]) if weights is None else np.full(len(weights), np.nan)
 
     error = surplus(matching.single, counted)
     found = {"ap": coco(100), "ap50": coco(100, slice(0, 1)), "ap75": coco(100, slice(5, 6))}
@@ -189,6 +196,24 @@ def measures(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -
         error = surplus(matching.plant_class == kind, matching.found_class == kind)
         found[f"count_bias/{name}"] = mean_of(error, matching.groups)
     return found
+
+
+def counts_by_image(matching: Matching) -> pd.DataFrame:
+    """Each image's `group`, `true` plants and `counted` detections. `matching` has only the counted detections."""
+    images = {"true": matching.plant_image[matching.single], "counted": matching.found_image}
+    counts = {name: np.bincount(numbers, minlength=len(matching.groups)) for name, numbers in images.items()}
+    return matching.truth.samples[["group"]].assign(**counts)
+
+
+def count_tables(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, pd.DataFrame]:
+    """What is behind the count errors. The tables of several splits can be added up."""
+    matching = Matching(truth, predictions[predictions["counted"]], reference)
+    classes = {"true": matching.plant_class[matching.single], "counted": matching.found_class}
+    by_class = pd.DataFrame(
+        {name: np.bincount(codes, minlength=len(truth.classes)) for name, codes in classes.items()}, truth.classes
+    ).assign(found=matching.found_by_class)
+    by_group = counts_by_image(matching).assign(images=1).groupby("group")[["images", "true", "counted"]].sum()
+    return {"counts": by_class.assign(false=by_class["counted"] - by_class["found"]), "counts_by_group": by_group}
 
 
 def counting_threshold(truth: Truth, predictions: pd.DataFrame) -> float:

@@ -1,9 +1,13 @@
 """Species metrics. Each equals scikit-learn's of the same name."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from plantbench.metrics.measures import RECALLS, Measure, aligned, class_codes, group_codes, mean_of
+from plantbench.metrics.measures import RECALLS, Measure, aligned, class_codes, group_codes, mean_of, mean_of_known
 from plantbench.tables.truth import Truth, probability_columns
 
 
@@ -11,23 +15,19 @@ def measures(truth: Truth, predictions: pd.DataFrame) -> dict[str, Measure]:
     predictions, groups, count = aligned(truth, predictions), group_codes(truth.table), len(truth.classes)
     true, said = (class_codes(names, truth.classes) for names in (truth.table["label"], predictions["predicted"]))
 
-    def tallies(weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        each = np.ones(len(true)) if weights is None else weights[groups]
-        return (
-            np.bincount(true, each * (true == said), count),
-            np.bincount(true, each, count),
-            np.bincount(said, each, count),
-        )
+    def by_group(classes: np.ndarray, values: np.ndarray) -> csr_array:
+        return csr_array((values.astype(float), (groups, classes)), (groups.max() + 1, count))
 
-    def balanced_accuracy(weights: np.ndarray | None) -> float:
-        right, present, _ = tallies(weights)
-        return float(np.mean(right[present > 0] / present[present > 0]))
+    everyone = np.ones(len(true))
+    right, present, named = by_group(true, true == said), by_group(true, everyone), by_group(said, everyone)
 
-    def macro_f1(weights: np.ndarray | None) -> float:
-        right, present, named = tallies(weights)
-        either = present + named
-        return float(np.mean(2 * right[either > 0] / either[either > 0]))
+    def mean_over_classes(top: csr_array, bottom: csr_array, weights: np.ndarray | None) -> Any:
+        weights = np.ones(top.shape[0]) if weights is None else weights
+        total = weights @ bottom
+        return mean_of_known((weights @ top) / np.where(total > 0, total, np.nan), axis=-1)
 
+    balanced_accuracy = partial(mean_over_classes, right, present)
+    macro_f1 = partial(mean_over_classes, 2 * right, present + named)
     found = {"accuracy": mean_of(true == said, groups)}
     if (columns := probability_columns(truth.classes))[0] in predictions:
         p = predictions[columns].to_numpy()

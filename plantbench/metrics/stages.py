@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from plantbench.metrics.measures import Measure, aligned, class_codes, group_codes, mean_of
+from plantbench.metrics.measures import Measure, aligned, class_codes, group_codes, mean_of, ratio_of
 from plantbench.phenotyping.decoding import paper_filter
 from plantbench.tables.truth import Truth, probability_columns
 
@@ -23,27 +23,15 @@ def measures(truth: Truth, predictions: pd.DataFrame) -> dict[str, Measure]:
         raw = p.argmax(axis=1)
         found["loss"] = mean_of(-np.log(p[np.arange(len(p)), true].clip(1e-8)), groups)
     hours = ((table["time"] - table["time"].min()) / pd.Timedelta(hours=1)).to_numpy()
-    smoothed, onset_error, onsets = raw.copy(), np.zeros(len(raw)), np.zeros(len(raw))
+    smoothed, hours_wrong, onsets = raw.copy(), np.zeros(groups.max() + 1), np.zeros(groups.max() + 1)
     for rows in pot_rows(table):
         smoothed[rows] = paper_filter(raw[rows])
-        errors = _onset_errors(true[rows], said[rows], hours[rows], len(truth.classes))
-        onset_error[rows[0]], onsets[rows[0]] = errors.sum(), len(errors)
+        # A frame lasts until the next. For a path that never goes back, this is the sum of the errors of its onsets.
+        # It never falls when a right frame is made wrong, and nor can a prediction add onsets to be divided by.
+        hours_wrong[groups[rows[0]]] += np.abs(true[rows] - said[rows])[:-1] @ np.diff(hours[rows])
+        onsets[groups[rows[0]]] += true[rows].max() - true[rows[0]]
 
     found |= {"raw_accuracy": mean_of(raw == true, groups), "smoothed_accuracy": mean_of(smoothed == true, groups)}
     for name in sorted(table["species"].dropna().unique()) if "species" in table else []:
         found[f"smoothed_accuracy/{name}"] = mean_of(smoothed == true, groups, (table["species"] == name).to_numpy())
-    error, count = mean_of(onset_error, groups), mean_of(onsets, groups)
-    return found | {
-        "accuracy": mean_of(said == true, groups),
-        "onset_mae_hours": lambda weights: error(weights) / (count(weights) or np.nan),
-    }
-
-
-def _onset_errors(true: np.ndarray, said: np.ndarray, hours: np.ndarray, stages: int) -> np.ndarray:
-    """Hours between the true and the predicted first frame of each stage. One never reached counts from the end."""
-    later = np.arange(1, stages)
-    first_true, first_said = (np.searchsorted(np.maximum.accumulate(path), later) for path in (true, said))
-    # Where both agree that a stage began before the first frame, or never, there is no onset to time.
-    timed = (first_true != first_said) | ((first_true > 0) & (first_true < len(true)))
-    clock = np.append(hours, hours[-1])
-    return np.abs(clock[first_true] - clock[first_said])[timed]
+    return found | {"accuracy": mean_of(said == true, groups), "onset_mae_hours": ratio_of(hours_wrong, onsets)}

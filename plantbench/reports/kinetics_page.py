@@ -42,7 +42,7 @@ def kinetics_page(
     unit: str,
     notes: list[str],
 ) -> bytes:
-    from plantbench.reports.plots import PALETTE, plot
+    from plantbench.reports.plots import PALETTE, legend, plot
 
     sections = []
     for stage, of_lots in counts.items():
@@ -59,7 +59,7 @@ def kinetics_page(
                     if fit := fits[stage].get(lot):
                         axes.plot(fine := np.linspace(0, times.max(), 200), 100 * fit.curve(fine), color=color)
                 axes.set(xlabel=unit, ylabel=f"{stage} (% of sown)", ylim=(-2, 102))
-                axes.legend(points, names[first : first + len(points)], loc="upper left")
+                legend(axes, points, names[first : first + len(points)])
         tables = [lots_table(lots, stage, unit)]
         if len(own := tests[tests["stage"] == stage]):
             rows = [[row.lots, f"{row.chi2:.1f}", str(row.df), f"{row.p_holm:.2g}"] for row in own.itertuples()]

@@ -3,20 +3,25 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
+from PIL import ImageColor
 
-from plantbench.formats.images import color_of_row, cut_out, depth_of_row, is_dark, resized
+from plantbench.formats.images import color_of_row, cut_out, depth_of_row, is_dark, resized, window
 from plantbench.formats.reading import Unreadable
 from plantbench.metrics.detection import Matching
 from plantbench.metrics.measures import RECALLS, aligned, class_codes
 from plantbench.metrics.species import class_curves
+from plantbench.phenotyping.boxes import centres
 from plantbench.phenotyping.depth import fill_holes, height_above_soil
 from plantbench.reports import plots
 from plantbench.reports.pages import Confusion, Picture, Section
 from plantbench.reports.pictures import COLORS, Mark, overlay
-from plantbench.tables.dataset import BOX
+from plantbench.tables.dataset import BOX, longer_sides
 from plantbench.tables.truth import Truth, probability_columns
+
+_SIDE = 256  # px
 
 
 def sample_picture(root: Path, row: pd.Series, caption: str) -> Picture:
@@ -32,15 +37,22 @@ def sample_picture(root: Path, row: pd.Series, caption: str) -> Picture:
             np.dstack([(40 + 6 * height).clip(0, 255).astype(np.uint8)] * 3),
             f"{caption}; height, at night",
         )
-    return Picture.of_pixels(resized(pixels, 160, 160), caption)
+    return Picture.of_pixels(resized(pixels, _SIDE, _SIDE), caption)
 
 
-def _gallery(text: str, draw: Callable[[], list[Picture]], small: bool) -> Section:
+def _whereabouts(row: pd.Series) -> str:
+    if "pot" not in row or "time" not in row:
+        return row["image"]
+    species = f" ({row['species']})" if pd.notna(row.get("species")) else ""
+    return f"Pot {row['pot']}{species}, {row['time']:%Y-%m-%d %H:%M}"
+
+
+def _gallery(text: str, draw: Callable[[], list[Picture]], small: bool, title: str = "Worst mistakes") -> Section:
     try:
         pictures = draw()
     except Unreadable as error:
-        return Section("Worst mistakes", f"No pictures, as the images are not at hand: {error}")
-    return Section("Worst mistakes", text if pictures else "There are none.", pictures=pictures, small_pictures=small)
+        return Section(title, f"No pictures, as the images are not at hand: {error}")
+    return Section(title, text if pictures else "There are none.", pictures=pictures, small_pictures=small)
 
 
 def _confusions(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]:
@@ -60,7 +72,9 @@ def _confusions(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Sec
 
     def draw() -> list[Picture]:
         return [
-            sample_picture(root, row, f"{row['label']} taken for {row['said']} ({row['sure']:.0%})")
+            sample_picture(
+                root, row, f"{row['label']} taken for {row['said']} ({row['sure']:.0%}). {_whereabouts(row)}"
+            )
             for _, row in wrong.iterrows()
         ]
 
@@ -103,32 +117,55 @@ def _boxes(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]
         by_class = {truth.classes[kind]: (RECALLS, precision[0, :, kind]) for kind in weakest}
         pictures += plots.precision_recall(by_class, "By class at IoU 0.5, the weakest first")
 
-    counted = Matching(truth, predictions[predictions["counted"]])
+    outcomes = _outcomes(Matching(truth, predictions[predictions["counted"]]))
+    images = truth.samples.set_index("id").filter(["image", "width", "height", "color_bits"])
+    wrong = outcomes[outcomes["outcome"] != "found"]
+    colors = {"found": COLORS[1], "missed": COLORS[0], "false": COLORS[2]}
+
+    def close_ups() -> list[Picture]:
+        # Each species and kind of mistake takes its turn, with its largest plants or surest boxes first.
+        candidates = wrong.sort_values(["score", "side"], ascending=False).drop_duplicates(["id", "label", "outcome"])
+        turns = candidates.groupby(["label", "outcome"]).cumcount().sort_values(kind="stable")
+        chosen = candidates.loc[turns.index[:18]].sort_values(["label", "outcome"]).join(images, on="id")
+        return [_close_up(root, row, colors[row["outcome"]]) for _, row in chosen.iterrows()]
+
+    def scenes() -> list[Picture]:
+        drawn = []
+        for name in wrong["id"].value_counts().index[:4]:
+            own, row = outcomes[outcomes["id"] == name], images.loc[name]
+            texts = own["label"].where((own["outcome"] != "found") & (len(truth.classes) > 1), "")
+            marks: list[Mark] = list(zip(own[BOX].to_numpy(), texts, own["outcome"].map(colors), strict=True))
+            tally = own["outcome"].value_counts()
+            caption = ", ".join(f"{tally.get(outcome, 0)} {outcome}" for outcome in colors) + f": {row['image']}"
+            drawn.append(Picture.of_pixels(overlay(root, row, marks, longest=1100, shortest=700), caption))
+        return drawn
+
+    key = "Yellow: a plant that was missed. Pink: a counted box on no plant of its species, at IoU 0.5."
+    return [
+        Section("Precision and recall", plots=pictures),
+        _gallery(key, close_ups, small=True),
+        _gallery(f"Blue: found. {key}", scenes, small=False, title="The images with the most mistakes"),
+    ]
+
+
+def _outcomes(counted: Matching) -> pd.DataFrame:
+    """A row for each box that was `found` or is `false`, and for each plant that was `missed`."""
     hit, excused, _ = counted.outcomes
-    found = counted.found.assign(hit=hit[0])[~excused[0]]
-    tally = found.groupby("id")["hit"].agg(["sum", "size"]).reindex(truth.samples["id"], fill_value=0)
-    tally["missed"] = np.bincount(counted.plant_image[counted.single], minlength=len(tally)) - tally["sum"]
-    tally["false"] = tally["size"] - tally["sum"]
-    tally = tally.join(truth.samples.set_index("id").filter(["image", "width", "height", "color_bits"])).assign(
-        errors=tally["missed"] + tally["false"]
-    )
+    boxes = counted.found.assign(outcome=np.where(hit[0], "found", "false"))[~excused[0]]
+    missed = counted.plants[counted.single & ~counted.is_found].assign(outcome="missed", score=0.0)
+    table = pd.concat([boxes, missed], ignore_index=True)[["id", "label", *BOX, "score", "outcome"]]
+    return table.assign(side=longer_sides(table))
 
-    def draw() -> list[Picture]:
-        scenes = []
-        for row in tally[tally["errors"] > 0].nlargest(6, "errors").itertuples():
-            own = found[found["id"] == row.Index]
-            marks: list[Mark] = [
-                (box, "", "#ffffff") for box in counted.plants[BOX][counted.plants["id"] == row.Index].to_numpy()
-            ]
-            marks += [
-                (box, "", COLORS[1 if right else 2]) for box, right in zip(own[BOX].to_numpy(), own["hit"], strict=True)
-            ]
-            pixels = overlay(root, row, marks, longest=900)
-            scenes.append(Picture.of_pixels(pixels, f"{row.missed} missed, {row.false} false: {row.image}"))
-        return scenes
 
-    text = "White: labelled plants. Blue: counted detections that match one at IoU 0.5. Pink: those that do not."
-    return [Section("Precision and recall", plots=pictures), _gallery(text, draw, small=False)]
+def _close_up(root: Path, row: pd.Series, color: str) -> Picture:
+    """A box with as much again around it, enlarged."""
+    box, side = row[BOX].to_numpy(float), max(2.5 * row["side"], 32)
+    corner = (centres(box) - side / 2).round().astype(int)
+    pixels = resized(window(color_of_row(root, row), corner[0], corner[1], round(side), round(side)), _SIDE, _SIDE)
+    left, top, right, bottom = ((box - np.tile(corner, 2)) * _SIDE / round(side)).round().astype(int).tolist()
+    cv2.rectangle(pixels, (left, top), (right, bottom), ImageColor.getrgb(color), 2)
+    what = f"Missed {row['label']}" if row["outcome"] == "missed" else f"False {row['label']} ({row['score']:.0%})"
+    return Picture.of_pixels(pixels, f"{what}. {row['image']}")
 
 
 SECTIONS = {"boxes": _boxes, "confusions": _confusions, "timelines": _timelines}

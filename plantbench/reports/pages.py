@@ -35,6 +35,8 @@ class Section:
     title: str
     text: str = ""
     tables: list[TextTable] = field(default_factory=list)
+    terms: list[tuple[str, str]] = field(default_factory=list)  # each with its meaning
+    lines: list[str] = field(default_factory=list)
     plots: list[Picture] = field(default_factory=list)
     confusion: Confusion | None = None
     pictures: list[Picture] = field(default_factory=list)

@@ -14,10 +14,10 @@ from matplotlib.patches import Patch
 from matplotlib.rcsetup import cycler
 
 from plantbench.metrics.measures import class_codes
+from plantbench.metrics.names import is_fraction, usual_name
 from plantbench.metrics.stages import pot_rows
 from plantbench.reports.pages import Picture
 from plantbench.reports.text import with_unit
-from plantbench.scoring import is_fraction
 
 PALETTE = ["#2f7d4f", "#d95f02", "#3d6fb6", "#b5487f", "#8a6d1b", "#6b5bb5", "#1b9aa0", "#666666"]
 _STYLE: Any = {
@@ -41,13 +41,37 @@ def plot(into: list[Picture], caption: str, height: float = 3.3) -> Iterator[Any
     into.append(Picture.of(buffer.getvalue(), "svg+xml", caption))
 
 
+def legend(axes: Any, handles: list[Any], names: list[str]) -> None:
+    """Above the plot, where it can cover nothing."""
+    columns = max(1, min(len(names), 64 // (max(map(len, names), default=0) + 8)))
+    axes.figure.legend(handles, names, loc="outside upper center", ncols=columns, fontsize=9)
+
+
+def counted_against_true(counts: pd.DataFrame) -> list[Picture]:
+    """`counts` has each image's `group`, `true` and `counted`. A point for several images is larger."""
+    pictures: list[Picture] = []
+    tables = {"an image": counts}
+    if 1 < counts["group"].nunique() < len(counts) / 2:
+        tables["a group"] = counts.groupby("group").sum()
+    for unit, table in tables.items():
+        with plot(pictures, f"Plants in {unit}. Points on the line are counted exactly.", height=4) as axes:
+            points = table.groupby(["true", "counted"]).size().reset_index(name="times")
+            most = max(1, points[["true", "counted"]].max(axis=None))
+            axes.axline((0, 0), slope=1, color="#999999", linewidth=1, zorder=0)
+            axes.scatter(points["true"], points["counted"], 22 * points["times"] ** 0.6, alpha=0.6, linewidths=0)
+            limits = (-0.04 * most, 1.05 * most)
+            axes.set(xlabel=f"true plants in {unit}", ylabel="counted", xlim=limits, ylim=limits, aspect="equal")
+            axes.locator_params(integer=True)
+    return pictures
+
+
 def learning_curves(histories: list[pd.DataFrame], headline: str) -> list[Picture]:
     pictures: list[Picture] = []
     for metric in ("loss", headline):
         curves = {"training": f"train/{metric}", "validation": f"val/{metric}"}
         if not any(column in history for history in histories for column in curves.values()):
             continue
-        with plot(pictures, f"{metric} while training, one line for each fold") as axes:
+        with plot(pictures, f"{usual_name(metric)} while training, one line for each fold") as axes:
             lines = {}
             for history in histories:
                 for (name, column), color in zip(curves.items(), (PALETTE[1], PALETTE[0]), strict=True):
@@ -56,7 +80,7 @@ def learning_curves(histories: list[pd.DataFrame], headline: str) -> list[Pictur
                         values = points[column] * (100 if is_fraction(metric) else 1)
                         (lines[name],) = axes.plot(points["epoch"], values, ".-", color=color, alpha=0.75)
             axes.set(xlabel="epoch", ylabel=with_unit(metric))
-            axes.legend(list(lines.values()), list(lines))
+            legend(axes, list(lines.values()), list(lines))
     return pictures
 
 
@@ -94,7 +118,7 @@ def precision_recall(curves: dict[str, tuple[np.ndarray, np.ndarray]], caption: 
     with plot(pictures, caption) as axes:
         lines = [axes.plot(100 * recall, 100 * precision)[0] for recall, precision in curves.values()]
         axes.set(xlabel="recall (%)", ylabel="precision (%)", xlim=(0, 101), ylim=(0, 102))
-        axes.legend(lines, list(curves), fontsize=8, loc="lower left")
+        legend(axes, lines, list(curves))
     return pictures
 
 
@@ -117,9 +141,7 @@ def timelines(frames: pd.DataFrame, columns: list[str], stages: list[str], capti
                 )  # fmt: skip
         axes.set_yticks(np.arange(len(pots)) + 0.4, [frames["pot"].iloc[rows[0]] for rows in pots], fontsize=8)
         axes.set(xlabel="days from the first frame", ylim=(len(pots), 0))
-        axes.figure.legend(
-            [Patch(color=color) for color in colors], stages, loc="outside upper center", ncols=3, fontsize=8
-        )
+        legend(axes, [Patch(color=color) for color in colors], stages)
     return pictures
 
 

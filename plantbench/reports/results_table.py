@@ -6,9 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from plantbench.errors import InputError
+from plantbench.metrics.names import is_fraction, usual_name
 from plantbench.outputs import OutputFile
 from plantbench.reports.text import TextTable, as_p_value, as_range, with_spread, with_unit
-from plantbench.scoring import OWN, is_fraction, shown
+from plantbench.scoring import OWN, shown
 from plantbench.tables.writing import spreadsheet_csv
 
 _FRACTION = "data.train_fraction"
@@ -64,7 +65,7 @@ class Results:
             differences = [shown(first, row["difference"], "+") for row in rows]
             differences[self.baseline] = "baseline"
             intervals = [None if row["p"] is None else [row["ci95_low"], row["ci95_high"]] for row in rows]
-            columns[f"Difference in {first}"] = differences
+            columns[f"Difference in {usual_name(first)}"] = differences
             columns["95% interval"] = [as_range(first, interval, "+") for interval in intervals]
             columns["p (Holm)"] = [as_p_value(row["p_holm"]) for row in rows]
         title = f"{self.split.capitalize()} scores: the mean over folds, then mean ± sd over seeds"

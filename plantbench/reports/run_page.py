@@ -3,13 +3,17 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from plantbench.metrics.detection import Matching, counts_by_image
+from plantbench.metrics.names import explanations
 from plantbench.outputs import OutputFile, Outputs
 from plantbench.reports.breakdown import breakdowns, pooled, published
+from plantbench.reports.findings import count_tables, is_warning, warnings_about
 from plantbench.reports.pages import Chapter, Section, page
-from plantbench.reports.text import SIMULATED, TextTable, as_range, folds_done, with_spread, with_unit
+from plantbench.reports.text import SIMULATED, TextTable, folds_done, metrics_table, with_spread, with_unit
 from plantbench.runs.folder import Run
 from plantbench.scoring import shown
 from plantbench.specs import SPECS
@@ -38,41 +42,44 @@ def _chapter(run: Run, root: Path) -> Chapter:
     from plantbench.reports import mistakes, plots  # matplotlib is slow to import
 
     scores, headline, samples = run.scores, SPECS[run.task].headline, run.truth.samples
+    if "baselines" not in scores:  # Format version 1 stored neither them nor the counts.
+        scores = run.score(run.predictions)
     summary = f"{run.task.capitalize()} on {len(samples):,} samples in {samples['group'].nunique():,} groups"
     summary += f", cv={run.config['cv']['scheme']}, {folds_done(scores)}."
     sections, details = [], []
     if scores["metrics"]:
         summary += f" Test {with_unit(headline)}: {with_spread(headline, scores['metrics'][headline])}."
         truth, predictions = pooled(run, run.predictions)
-        sections.append(Section("Scores", tables=[_by_fold(scores, by_class=False), *published(run)]))
-        if (table := _by_fold(scores, by_class=True)).rows:
-            sections.append(Section("Scores of each class or size", tables=[table], folded=len(table.rows) > 8))
+        overall = [name for name in scores["metrics"] if "/" not in name]
+        tables = [metrics_table(scores, overall), *published(run)]
+        sections.append(Section("Scores", tables=tables, terms=explanations(overall)))
+        if tables := count_tables(scores):
+            counts = counts_by_image(Matching(truth, predictions[predictions["counted"]]))
+            sections.append(Section("Counts", tables=tables, plots=plots.counted_against_true(counts)))
+        if detailed := [name for name in scores["metrics"] if "/" in name]:
+            table, terms = metrics_table(scores, detailed), explanations(detailed)
+            sections.append(Section("Scores of each class or size", "", [table], terms, folded=len(detailed) > 8))
+        if len(scores["folds_finished"]) > 1:
+            sections.append(Section("Scores of each fold", tables=[_by_fold(scores)]))
         if tables := breakdowns(truth, predictions):
             details.append(Section("Where it does well and badly", "All test splits together.", tables))
         for name in SPECS[run.task].report_sections:
             details += mistakes.SECTIONS[name](truth, predictions, root)
     if histories := [history for fold in run.all_folds if len(history := fold.history)]:
-        sections.append(Section("Learning curves", plots=plots.learning_curves(histories, headline)))
+        details.append(Section("Learning curves", plots=plots.learning_curves(histories, headline)))
     warnings = [SIMULATED] if run.record["simulated"] else []
     if not scores["complete"]:
         warnings.append(f"This run is {folds_done(scores)}, and cannot be ranked.")
-    return Chapter(run.name, summary, sections + details + _reproduction(run), warnings + run.truth.notes)
+    warnings += [*warnings_about(scores), *filter(is_warning, run.truth.notes)]
+    if notes := [note for note in run.truth.notes if not is_warning(note)]:
+        details.append(Section("Notes on the data", lines=notes))
+    return Chapter(run.name, summary, sections + details + _reproduction(run), warnings)
 
 
-def _by_fold(scores: dict, by_class: bool) -> TextTable:
-    folds = scores["folds_finished"] if len(scores["folds_finished"]) > 1 else []
-    header = ["", "Mean ± deviation", "95% interval", *(f"Fold {fold}" for fold in folds)] if folds else ["", "Score"]
-    rows = [
-        [
-            with_unit(name),
-            with_spread(name, metric),
-            as_range(name, metric["ci95"]),
-            *(shown(name, v) for v in metric["folds"]),
-        ][: len(header)]
-        for name, metric in scores["metrics"].items()
-        if ("/" in name) == by_class
-    ]
-    return TextTable("", header, rows)
+def _by_fold(scores: dict[str, Any]) -> TextTable:
+    metrics = {name: metric for name, metric in scores["metrics"].items() if "/" not in name}
+    rows = [[with_unit(name), *(shown(name, value) for value in metric["folds"])] for name, metric in metrics.items()]
+    return TextTable("", ["", *(f"Fold {fold}" for fold in scores["folds_finished"])], rows)
 
 
 def _reproduction(run: Run) -> list[Section]:

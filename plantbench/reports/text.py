@@ -1,7 +1,7 @@
 """A table of figures for the terminal, Markdown or LaTeX. Whatever users named stays text in each."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rich import box
@@ -9,13 +9,20 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from plantbench.scoring import is_fraction, shown
+from plantbench.metrics.names import is_fraction, usual_name
+from plantbench.scoring import shown
 
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "–": "--", "[": "{[}", "]": "{]}", "*": "{*}",
 } | {character: "\\" + character for character in "&%$#_{}"}  # fmt: skip
 SIMULATED = "Simulated data: these figures say nothing about real plants."
+_RESAMPLED = "With one test split, the intervals come from resampling its groups."
+BASELINES = {
+    "commonest_class": "The commonest class",
+    "usual_stage": "The stage usual at that time",
+    "mean_count": "The mean count",
+}
 
 
 def _one_line(text: str) -> str:
@@ -27,6 +34,19 @@ def _markdown(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
+def _console() -> Console:
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def print_lines(lines: list[str]) -> None:
+    console = _console()
+    for line in lines:
+        console.print(_one_line(line), soft_wrap=True)
+
+
 @dataclass
 class TextTable:
     title: str
@@ -34,12 +54,16 @@ class TextTable:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     names: int = 1  # how many columns, from the left, hold words rather than figures
+    texts: int = 0  # and how many from the right
+
+    @property
+    def is_figure(self) -> list[bool]:
+        """For each column."""
+        return [self.names <= number < len(self.header) - self.texts for number in range(len(self.header))]
 
     def print(self) -> None:
-        console = Console(highlight=False, markup=False, emoji=False)
-        if not console.is_terminal:
-            console.width = 200
-        sides: list[Any] = ["left"] * self.names + ["right"] * len(self.header)
+        console = _console()
+        sides: list[Any] = ["right" if is_figure else "left" for is_figure in self.is_figure]
         columns = [
             Column(Text(_one_line(name)), justify=side, overflow="fold")
             for name, side in zip(self.header, sides, strict=False)
@@ -50,11 +74,10 @@ class TextTable:
         console.print(Text("\n" + _one_line(self.title), "bold"))
         if self.rows:
             console.print(table)
-        for note in self.notes:
-            console.print(_one_line(note), soft_wrap=True)
+        print_lines(self.notes)
 
     def markdown(self) -> str:
-        rule = ["---"] * self.names + ["--:"] * (len(self.header) - self.names)
+        rule = ["--:" if is_figure else "---" for is_figure in self.is_figure]
         header, *rows = ([_markdown(cell) for cell in row] for row in [self.header, *self.rows])
         table = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
         return "\n\n".join([f"**{_markdown(self.title)}**", table, *map(_markdown, self.notes)]) + "\n"
@@ -65,7 +88,7 @@ class TextTable:
             " & ".join(_one_line(cell).translate(escapes) for cell in row) + r" \\" for row in [self.header, *self.rows]
         )
         caption = _one_line(" ".join([self.title + ".", *self.notes])).translate(escapes)
-        sides = "l" * self.names + "r" * (len(self.header) - self.names)
+        sides = "".join("r" if is_figure else "l" for is_figure in self.is_figure)
         start = [
             r"\begin{table}",
             r"\centering",
@@ -77,7 +100,7 @@ class TextTable:
 
 
 def with_unit(metric: str) -> str:
-    return f"{metric} (%)" if is_fraction(metric) else metric
+    return f"{usual_name(metric)} (%)" if is_fraction(metric) else usual_name(metric)
 
 
 def with_spread(metric: str, summary: dict[str, Any]) -> str:
@@ -108,9 +131,38 @@ def scores_table(name: str, scores: dict[str, Any], notes: list[str], most: int 
     metrics = {key: value for key, value in scores["metrics"].items() if value["mean"] is not None}
     if len(metrics) > most:
         metrics = {key: value for key, value in metrics.items() if "/" not in key or key.startswith("recall50")}
-    rows = [[with_unit(key), with_spread(key, value), as_range(key, value["ci95"])] for key, value in metrics.items()]
     title = f"{name}: {scores['task']}, {folds_done(scores)}"
     if scores["simulated"]:
         title += ", simulated data"
-    header = ["Test score", "Mean ± deviation", "95% interval"]
-    return TextTable(title, header, rows, notes if rows else [*notes, "No test scores."])
+    table = metrics_table(scores, list(metrics))
+    table.header, table.rows = (
+        [*table.header, "Key"],
+        [[*row, key] for row, key in zip(table.rows, metrics, strict=True)],
+    )
+    return replace(
+        table, title=title, notes=[*table.notes, *notes] if metrics else [*notes, "No test scores."], texts=1
+    )
+
+
+def metrics_table(scores: dict[str, Any], names: list[str]) -> TextTable:
+    """Each of these metrics with its interval, and beside it the predictors that see no image."""
+    metrics, baselines = scores["metrics"], scores.get("baselines", {})
+    baselines = {name: own for name, own in baselines.items() if any(key in own for key in names)}
+    rows = [
+        [
+            with_unit(key),
+            with_spread(key, metrics[key]),
+            as_range(key, metrics[key]["ci95"]),
+            *(shown(key, own.get(key)) for own in baselines.values()),
+        ]
+        for key in names
+    ]
+    has_spread = any(metrics[key]["std"] is not None for key in names)
+    header = ["Test score", "Mean ± deviation" if has_spread else "Model", "95% interval"]
+    notes = []
+    if baselines:
+        notes.append("The columns after the interval are answers that need no image, fitted on the training labels.")
+    if names and not has_spread:
+        has_interval = any(metrics[key]["ci95"] for key in names)
+        notes.append(_RESAMPLED if has_interval else "The test split is a single group, so there is no interval.")
+    return TextTable("", [*header, *(BASELINES[name] for name in baselines)], rows, notes)

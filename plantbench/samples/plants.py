@@ -11,7 +11,8 @@ from plantbench.formats.survey import remembered
 from plantbench.tables.dataset import Dataset
 
 
-def tracked_plants(dataset: Dataset, boxes: pd.DataFrame, cache: Path | None) -> pd.Series:
+def tracked_plants(dataset: Dataset, boxes: pd.DataFrame, cache: Path | None) -> pd.DataFrame:
+    """Each box's `plant`, and the `cluster` of plants that it cannot be told apart from."""
     from plantbench.phenotyping.tracking import track_plants, tray_corners  # scipy.optimize is slow to import
 
     images = dataset.images.set_index("image", drop=False)

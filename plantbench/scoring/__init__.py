@@ -1,24 +1,21 @@
 """Truth + predictions → scores. Every figure that plantbench reports comes through here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from plantbench.errors import InputError
 from plantbench.files import in_threads
+from plantbench.metrics.measures import values_of
+from plantbench.metrics.names import is_fraction, within_limits
+from plantbench.scoring.resampling import intervals_of_one_split, t_interval
 from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth, among
 
 #: What the name of a metric of the user's begins with. Its unit is unknown, so it is shown as it is.
 OWN = "own/"
-
-
-def is_fraction(metric: str) -> bool:
-    """Fractions are shown as percentages, and higher is better. For the others, nearer to 0 is better."""
-    return metric.split("/")[0] not in ("loss", "count_mae", "count_bias", "onset_mae_hours", "own")
 
 
 def shown(metric: str, value: float | None, sign: str = "") -> str:
@@ -29,9 +26,7 @@ def shown(metric: str, value: float | None, sign: str = "") -> str:
 
 def score_part(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, float | None]:
     """The metrics of one test or validation split; None where one is undefined, like the recall of an absent class."""
-    measures = SPECS[truth.task].measures(truth, predictions, reference)
-    values = {name: measure(None) for name, measure in measures.items()}
-    return {name: None if np.isnan(value) else value for name, value in values.items()}
+    return values_of(SPECS[truth.task].measures(truth, predictions, reference))
 
 
 def own_score(metric: Callable[..., Any], name: str, truth: Truth, predictions: pd.DataFrame) -> float | None:
@@ -55,19 +50,58 @@ def score_folds(
 ) -> dict[str, Any]:
     """The contents of `scores.json`."""
     planned, independent = folds["fold"][folds["part"] == "test"].nunique(), independent_folds(folds)
-    # Parts are not scored in threads under `reference`, which redirects the process's standard output.
-    each = list(
-        (map if reference else in_threads)(
-            lambda part: score_part(part[0], part[1], reference), tested_parts(truth, folds, predictions)
-        )
-    )
-    names = dict.fromkeys(name for scores in each for name in scores)
+    finished = sorted(map(int, predictions["fold"].unique()))
+    scores = score_splits(truth.task, tested_parts(truth, folds, predictions), len(finished), independent, reference)
+    about = {"task": truth.task, "complete": len(finished) == planned}
+    about |= {"folds_finished": finished, "folds_planned": int(planned)}
+    return about | scores | {"baselines": baselines_over_folds(truth, folds, finished)}
+
+
+def score_splits(
+    task: str,
+    splits: Iterable[tuple[Truth, pd.DataFrame]],
+    count: int,
+    independent: int | None = None,
+    reference: bool = False,
+) -> dict[str, Any]:
+    """The `metrics` over `count` test splits, and the task's tallies. One split gets its intervals from its groups."""
+
+    def score(split: tuple[Truth, pd.DataFrame]) -> tuple[dict[str, float | None], dict[str, Any], dict[str, Any]]:
+        measures = SPECS[task].measures(*split, reference)
+        values = values_of(measures)
+        intervals = intervals_of_one_split(split[0], measures, values) if count == 1 else {}
+        return values, intervals, SPECS[task].tallies(*split, reference)
+
+    # `reference` redirects the process's standard output, which threads would share.
+    each = list((map if reference else in_threads)(score, splits))
+    metrics = {}
+    for name in dict.fromkeys(name for values, _, _ in each for name in values):
+        metrics[name] = over_folds([values.get(name) for values, _, _ in each], independent)
+        interval = metrics[name]["ci95"] or each[0][1].get(name)
+        metrics[name]["ci95"] = interval and within_limits(name, interval)
+    scores = {"metrics": metrics}
+    for name in each[0][2] if each else []:
+        scores[name] = pd.concat([tallies[name] for *_, tallies in each]).groupby(level=0).sum().to_dict("index")
+    return scores
+
+
+def baselines_over_folds(
+    truth: Truth, folds: pd.DataFrame, numbers: Iterable[int]
+) -> dict[str, dict[str, float | None]]:
+    """Each is fitted on all of a fold that is not tested: what is kept for validation is an entrant's own choice."""
+
+    def of_fold(number: int) -> dict[str, dict[str, float | None]]:
+        own = folds[folds["fold"] == number]
+        training, test = (truth.only(own["id"][(own["part"] == "test") == is_test]) for is_test in (False, True))
+        return SPECS[truth.task].baselines(training, test) if len(training.table) else {}
+
+    return mean_of_baselines(list(in_threads(of_fold, numbers)))
+
+
+def mean_of_baselines(each: list[dict[str, dict[str, float | None]]]) -> dict[str, dict[str, float | None]]:
     return {
-        "task": truth.task,
-        "complete": len(each) == planned,
-        "folds_finished": sorted(map(int, predictions["fold"].unique())),
-        "folds_planned": int(planned),
-        "metrics": {name: over_folds([scores.get(name) for scores in each], independent) for name in names},
+        name: {metric: over_folds([other[name].get(metric) for other in each])["mean"] for metric in scores}
+        for name, scores in (each[0] if each else {}).items()
     }
 
 
@@ -84,12 +118,16 @@ def independent_folds(folds: pd.DataFrame) -> int | None:
 def over_folds(values: list[float | None], independent: int | None = None) -> dict[str, Any]:
     """The interval counts at most `independent` of the folds as separate evidence."""
     known = np.array([value for value in values if value is not None])
-    summary = {"mean": float(known.mean()) if len(known) else None, "std": None, "ci95": None, "folds": values}
+    summary: dict[str, Any] = {
+        "mean": float(known.mean()) if len(known) else None,
+        "std": None,
+        "ci95": None,
+        "folds": values,
+    }
     if len(known) > 1:
         std = float(known.std(ddof=1))
         count = min(len(known), independent or len(known))
-        half = float(stdtrit(count - 1, 0.975)) * std / count**0.5
-        summary |= {"std": std, "ci95": [float(known.mean()) - half, float(known.mean()) + half]}
+        summary |= {"std": std, "ci95": t_interval(known.mean(), std / count**0.5, count - 1)}
     return summary
 
 

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr
 
 from plantbench.errors import InputError, listed
 from plantbench.files import in_threads
 from plantbench.scoring import tested_parts
+from plantbench.scoring.resampling import Draws, replicates_of, t_interval
 from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth
 
@@ -27,21 +28,16 @@ class Resampled:
     def __init__(self, truth: Truth, folds: pd.DataFrame, metric: str) -> None:
         if metric not in SPECS[truth.task].metrics:
             raise InputError(f"The metric {metric} is not one of {listed(SPECS[truth.task].metrics, 20)}.")
-        sizes = truth.only(folds["id"][folds["part"] == "test"]).table.groupby("group").size()
-        if len(sizes) < 2:
+        self.draws = Draws(truth.only(folds["id"][folds["part"] == "test"]).table)
+        self.truth, self.folds, self.metric, self.groups = truth, folds, metric, self.draws.groups
+        self.means: list[float] = []
+        self.replicates: list[np.ndarray] = []
+
+    def refuse_one_group(self) -> None:
+        if self.groups < 2:
             raise InputError(
                 "The test splits hold one group, so there is nothing to resample. Use more folds or groups."
             )
-        self.truth, self.folds, self.metric, self.names, self.groups = truth, folds, metric, sizes.index, len(sizes)
-        # Fewer, where some groups are much larger than others.
-        self.effective_groups = float(sizes.sum() ** 2 / (sizes**2).sum())
-        count, generator = 250 if len(truth.table) > 50_000 else 1000, np.random.default_rng(0)
-        self.draws = np.array(
-            [np.bincount(generator.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(count)],
-            np.int16,
-        )
-        self.means: list[float] = []
-        self.replicates: list[np.ndarray] = []
 
     def add(self, predictions: pd.DataFrame, source: Path) -> dict[str, float | None]:
         """Returns the entry's mean of each of the task's metrics, which share the matching with the resampling."""
@@ -51,10 +47,10 @@ class Resampled:
             measures = spec.measures(*part)
             if self.metric not in measures:
                 raise InputError(f"{source}: the metric {self.metric} needs columns that these predictions lack.")
-            weights = self.draws[:, self.names.get_indexer(sorted(part[0].table["group"].unique()))]
-            values = [measures[self.metric](row.astype(float)) if row.any() else np.nan for row in weights]
-            measured = {name: measures[name](None) for name in spec.metrics if name in measures}
-            return measured, np.array(values), weights.mean(axis=1)
+            weights = self.draws.weights_for(part[0])
+            values = replicates_of({self.metric: measures[self.metric]}, weights)[self.metric]
+            measured = {name: float(measures[name](None)) for name in spec.metrics if name in measures}
+            return measured, values, weights.mean(axis=1)
 
         measured, values, drawn = zip(
             *in_threads(of_part, tested_parts(self.truth, self.folds, predictions)), strict=True
@@ -67,13 +63,8 @@ class Resampled:
             self.replicates.append(np.nansum(times * values, axis=0) / times.sum(axis=0))
         return {name: None if np.isnan(mean) else mean for name, mean in means.to_dict().items()}
 
-    def _error(self, replicates: np.ndarray) -> tuple[float, float]:
-        """The standard error and its degrees of freedom. The plain bootstrap is too sure of itself on few groups."""
-        freedom = max(self.effective_groups - 1, 1)
-        return float(np.nanstd(replicates, ddof=1) * np.sqrt((freedom + 1) / freedom)), freedom
-
-    def interval(self, entry: int) -> list[float]:
-        return _interval(self.means[entry], *self._error(self.replicates[entry]))
+    def interval(self, entry: int) -> list[float] | None:
+        return self.draws.interval(self.metric, self.means[entry], self.replicates[entry])
 
     def difference(self, entry: int | list[int], baseline: int | list[int]) -> tuple[float, list[float], float]:
         """Entry minus baseline, its 95% interval, and the two-sided p-value.
@@ -86,20 +77,29 @@ class Resampled:
         value = float(ours.mean() - theirs.mean())
         by_entry = np.array(self.replicates)
         replicates = by_entry[entries].mean(axis=0) - by_entry[baselines].mean(axis=0)
-        error, freedom = self._error(replicates)
+        error, freedom = self.draws.error(replicates), self.draws.freedom
         if seed_variance := _seed_variance(ours, theirs):
             # Welch and Satterthwaite's degrees of freedom, for a sum of variances that are each estimated.
             total = error**2 + sum(variance for variance, _ in seed_variance)
             spread = error**4 / freedom + sum(variance**2 / own for variance, own in seed_variance)
             error, freedom = total**0.5, total**2 / spread if spread else freedom
         p = 2 * float(stdtr(freedom, -abs(value) / max(error, 1e-12)))
-        # However consistent they are, n groups all favour one of two equal models once in 2^(n-1) times.
-        return value, _interval(value, error, freedom), max(p, 0.5 ** min(self.groups - 1, 60))
+        return value, t_interval(value, error, freedom), max(p, _least_p(self.groups))
 
 
-def _interval(value: float, error: float, freedom: float) -> list[float]:
-    half = float(stdtrit(freedom, 0.975)) * error
-    return [float(value) - half, float(value) + half]
+def _least_p(groups: int) -> float:
+    """However consistent they are, n groups all favour one of two equal models once in 2^(n-1) times."""
+    return 0.5 ** min(groups - 1, 60)
+
+
+def too_few_groups(groups: int) -> list[str]:
+    """A warning, if no difference between two entries could be significant."""
+    if _least_p(groups) < 0.05:
+        return []
+    return [
+        f"The test split is too small to tell any two entries apart: it has {groups} group(s), and that takes six or "
+        "more. Use a larger cv.test_fraction, cv=kfold, or more data."
+    ]
 
 
 def _seed_variance(*sides: np.ndarray) -> list[tuple[float, int]]:

@@ -35,6 +35,8 @@ class TaskSpec(ABC):
     main_metrics: tuple[str, ...]
     #: The metric that ranks runs by default.
     headline: str
+    #: The metric on which a model is held against the predictors that see no image.
+    baseline_metric: str
     #: The validation metric behind the plateau rule, early stopping and the choice of weights.
     monitor: str
     #: The settings that this task uses and that some other task does not.
@@ -82,6 +84,14 @@ class TaskSpec(ABC):
     @abstractmethod
     def measures(self, truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, Measure]:
         """Every metric of these predictions. With `reference`, a slower, standard library is used if there is one."""
+
+    @abstractmethod
+    def baselines(self, training: Truth, test: Truth) -> dict[str, dict[str, float | None]]:
+        """The test scores of predictors that are fitted on the training labels, and never see an image."""
+
+    def tallies(self, truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, pd.DataFrame]:
+        """Tables of counts that go into scores.json, added up over the folds."""
+        return {}
 
     @abstractmethod
     def detailed_metrics(self, truth: Truth) -> list[str]:

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from plantbench.errors import InputError, listed
+from plantbench.metrics.baselines import commonest_class
+from plantbench.metrics.measures import values_of
 from plantbench.metrics.species import class_curves
 from plantbench.specs.base import TaskSpec
 from plantbench.specs.cells import class_names, fractions
@@ -15,8 +17,16 @@ from plantbench.tables.truth import Truth, probability_columns
 
 class ClassificationSpec(TaskSpec):
     headline = "accuracy"
+    baseline_metric = "accuracy"
     monitor = "loss"
     settings: tuple[str, ...] = ("loss", "data.mixup", "data.cutmix", "data.balance_classes")
+
+    def blind_predictions(self, training: Truth, test: Truth) -> dict[str, pd.DataFrame]:
+        return {"commonest_class": commonest_class(training, test)}
+
+    def baselines(self, training: Truth, test: Truth) -> dict[str, dict[str, float | None]]:
+        blind = self.blind_predictions(training, test)
+        return {name: values_of(self.measures(test, predictions)) for name, predictions in blind.items()}
 
     def precision_curves(self, truth: Truth, predictions: pd.DataFrame) -> dict[str, np.ndarray]:
         return class_curves(truth, predictions)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from plantbench.errors import InputError
 from plantbench.metrics import detection
+from plantbench.metrics.baselines import mean_count
 from plantbench.metrics.measures import Measure
 from plantbench.samples.groups import with_groups
 from plantbench.specs.base import Sampling, TaskSpec
@@ -22,6 +23,7 @@ class DetectionSpec(TaskSpec):
     metrics = ("ap", "ap50", "ap75", "ar1", "ar10", "ar100", "ap_dense", "count_mae")
     main_metrics = ("ap", "ap50", "count_mae")
     headline = "ap"
+    baseline_metric = "count_mae"
     monitor = "ap"
     settings = ("data.classes", "data.sides", "data.plant_px")
     report_sections = ("boxes",)
@@ -44,6 +46,12 @@ class DetectionSpec(TaskSpec):
 
     def measures(self, truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, Measure]:
         return detection.measures(truth, predictions, reference)
+
+    def baselines(self, training: Truth, test: Truth) -> dict[str, dict[str, float | None]]:
+        return {"mean_count": mean_count(training, test)}
+
+    def tallies(self, truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, pd.DataFrame]:
+        return detection.count_tables(truth, predictions, reference)
 
     def detailed_metrics(self, truth: Truth) -> list[str]:
         names = [f"recall50/{size}" for size in detection.SIZES]

@@ -62,8 +62,12 @@ def _single_plants(dataset: Dataset, boxes: pd.DataFrame, notes: list[str], cach
     known = boxes.get("plant", pd.Series(None, boxes.index, object))
     if {"tray", "time"} <= set(dataset.images) and known.isna().any():
         tracked = tracked_plants(dataset, boxes, cache)
-        boxes = boxes.assign(plant=known.fillna(tracked).astype(str), tracked=tracked)
-        notes.append(f"Plant ids were missing, so boxes were tracked through time: {tracked.nunique():,} plants found.")
+        boxes = boxes.assign(plant=known.fillna(tracked["plant"]).astype(str), tracked=tracked["cluster"])
+        plants, clusters = tracked.nunique()
+        notes.append(
+            f"Plant ids were missing, so boxes were tracked through time: {plants:,} plants found. Those that cannot "
+            f"be told apart stay together, which leaves {clusters:,} groups."
+        )
     single = ~boxes["crowd"] & ~boxes["label"].isin(NOT_SPECIES)
     if not single.all():
         left_out = listed(sorted(boxes["label"][~single].unique()))

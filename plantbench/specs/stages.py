@@ -7,6 +7,7 @@ import pandas as pd
 
 from plantbench.errors import InputError, listed
 from plantbench.metrics import stages
+from plantbench.metrics.baselines import usual_stage
 from plantbench.metrics.measures import Measure
 from plantbench.samples.groups import with_groups
 from plantbench.specs.base import Sampling
@@ -66,6 +67,9 @@ class StageSpec(ClassificationSpec):
 
     def measures(self, truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, Measure]:
         return stages.measures(truth, predictions)
+
+    def blind_predictions(self, training: Truth, test: Truth) -> dict[str, pd.DataFrame]:
+        return super().blind_predictions(training, test) | {"usual_stage": usual_stage(training, test)}
 
     def detailed_metrics(self, truth: Truth) -> list[str]:
         if "species" not in truth.table:

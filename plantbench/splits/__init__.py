@@ -14,6 +14,7 @@ from plantbench.splits.groups import Groups
 from plantbench.tables.truth import Truth
 
 DEFAULT_FOLDS = 10
+_VALIDATION_LACKS = "The validation split has no"
 PARTS = ["train", "val", "test"]
 _TRAIN, _VAL, _TEST, _UNUSED = 0, 1, 2, -1
 
@@ -158,6 +159,26 @@ def _of_species(samples: pd.DataFrame, wanted: list[str] | None) -> np.ndarray:
 
 def ids_in(folds: pd.DataFrame, fold: int, part: str) -> pd.Series:
     return folds["id"][(folds["fold"] == fold) & (folds["part"] == part)]
+
+
+def validation_notes(truth: Truth, folds: pd.DataFrame) -> list[str]:
+    """Name the classes that are trained on but not validated."""
+    labels = truth.table[["group", "label"]].dropna().drop_duplicates()
+    held = folds.drop_duplicates(["fold", "group"]).merge(labels, on="group").groupby(["fold", "part"], observed=True)
+    classes = {key: set(rows["label"]) for key, rows in held}
+    lacking: dict[str, list[int]] = {}
+    for fold in folds["fold"][folds["part"] == "val"].unique().tolist():
+        if missing := classes.get((fold, "train"), set()) - classes.get((fold, "val"), set()):
+            lacking.setdefault(listed(sorted(missing), 12), []).append(fold)
+    return [
+        f"{_VALIDATION_LACKS} {names} in fold {listed(numbers, 12)}, so its score, the weights that are kept and any "
+        "counting threshold take no account of that."
+        for names, numbers in lacking.items()
+    ]
+
+
+def is_about_validation(note: str) -> bool:
+    return note.startswith(_VALIDATION_LACKS)
 
 
 def audit(folds: pd.DataFrame) -> None:

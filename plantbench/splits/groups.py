@@ -90,4 +90,25 @@ class Groups:
                 f"None of the {len(queue)} training group(s) can be spared for the {part} part without losing a class. "
                 f"Use finer groups (data.group), or {remedy}."
             )
+        if part == "val":
+            taken = self._with_every_class([group for _, group in sorted(queue)], taken, left, wanted)
         return among & np.isin(self.of_sample, taken)
+
+    def _with_every_class(self, queue: list[int], taken: list[int], left: Counter[str], wanted: int) -> list[int]:
+        """Add a group for each class that is missing and that training can spare, then give back what is not needed."""
+        held = Counter(label for group in taken for label in self.labels[group])
+        taken, first_choice = list(taken), list(taken)
+        while missing := {label for label, count in left.items() if count > 1 and not held[label]}:
+            chosen = set(taken)
+            spare = [g for g in queue if g not in chosen and all(left[label] > 1 for label in self.labels[g])]
+            best = max(spare, key=lambda group: len(missing.intersection(self.labels[group])), default=None)
+            if best is None or missing.isdisjoint(self.labels[best]):
+                break
+            taken.append(best)
+            left.subtract(self.labels[best])
+            held.update(self.labels[best])
+        for group in reversed(first_choice):
+            if len(taken) > wanted and all(held[label] > 1 for label in self.labels[group]):
+                taken.remove(group)
+                held.subtract(self.labels[group])
+        return taken

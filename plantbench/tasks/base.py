@@ -16,10 +16,11 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from plantbench.batches import ClassificationBatch, SceneBatch
 from plantbench.datamodules import PlantDataModule
 from plantbench.errors import InputError, listed
+from plantbench.metrics.names import is_fraction
 from plantbench.models.backbones import backbone_parameters
 from plantbench.optim import ConstantSchedule, PlateauSchedule
 from plantbench.predictors import PREDICTORS, Predictor
-from plantbench.scoring import OWN, has_labels, is_fraction, own_score, score_part
+from plantbench.scoring import OWN, has_labels, own_score, score_part
 from plantbench.specs import TaskSpec
 from plantbench.tables.truth import Truth
 

@@ -197,7 +197,7 @@ def test_a_faulty_file_is_refused_with_its_cause(runs, benchmarks, name, make, c
     assert cause in command("score", name, "--against", benchmarks["detection"], status=2).err
 
 
-def test_the_leaderboard_shows_ties_as_ties_and_lists_what_it_refused(benchmarks):
+def test_the_leaderboard_ranks_by_score_marks_near_ties_and_lists_what_it_refused(benchmarks):
     truth = pd.read_csv(benchmarks["species"] / "labels.csv").rename(columns={"label": "predicted"})[
         ["id", "predicted"]
     ]
@@ -212,15 +212,14 @@ def test_the_leaderboard_shows_ties_as_ties_and_lists_what_it_refused(benchmarks
     board = command(
         "leaderboard", "entries", "--against", benchmarks["species"], "--out", "site", "--json", status=2
     ).json
-    assert [(row["team"], row["rank"], row["tied"]) for row in board["entries"]] == [
-        ("best", 1, True),
-        ("nearly", 1, True),
-        ("poor", 3, False),
-    ]
+    places = [(row["team"], row["rank"], row["tier"]) for row in board["entries"]]
+    assert places == [("best", 1, 1), ("nearly", 2, 1), ("poor", 3, 3)]
     poor = board["entries"][2]
     assert poor["ci95_low"] < poor["accuracy"] < poor["ci95_high"]
     for name in ("index.html", "leaderboard.md"):
-        assert all(text in Path("site", name).read_text() for text in ("1=", "self-reported", "short.csv", "Simulated"))
+        assert all(
+            text in Path("site", name).read_text() for text in ("rank 1", "self-reported", "short.csv", "Simulated")
+        )
 
 
 def test_an_entry_without_probabilities_is_left_out_of_a_ranking_by_loss(benchmarks, runs):

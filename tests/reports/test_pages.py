@@ -41,9 +41,9 @@ def visit():
 def test_the_report_of_each_task(visit, runs, task):
     text = visit(runs[task].path / "report.html")
     own = {
-        "species": ["By plant size", "By growth condition", "By family", "Confusions"],
-        "detection": ["By genus", "recall50/small"],
-        "stages": ["Stage timelines", "By species"],
+        "species": ["By plant size", "By growth condition", "By family", "Confusions", "top-5 recall"],
+        "detection": ["By genus", "recall at IoU 0.5: small", "AR@100", "Counts by species", "Missed plant"],
+        "stages": ["Stage timelines", "By species", "The stage usual at that time", "Pot tray"],
     }
     for heading in [
         "Simulated data",

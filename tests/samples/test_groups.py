@@ -1,11 +1,16 @@
 import shutil
+from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 from plantbench import InputError, read_dataset, simulate_trays, track
+from plantbench.phenotyping.tracking import track_plants
 from plantbench.samples.groups import NO_GROUPS
 from plantbench.specs import SPECS, Sampling
+from plantbench.splits import Scheme, make_folds
 from plantbench.tables.dataset import BOX
 from tests.tools import class_folders, picture
 
@@ -63,3 +68,40 @@ def test_without_plant_ids_the_species_task_tracks_and_says_so(turning):
     assert given.index.equals(tracked.index)
     assert tracked.nunique() == pytest.approx(given.nunique(), rel=0.05)
     assert any("plants found" in note for note in notes)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_without_ids_and_with_boxes_missing_no_plant_lies_in_two_splits(tmp_path, seed):
+    dataset = read_dataset(simulate_trays(tmp_path / "trays", species=2, images=6, scale=0.1, plants=12, seed=seed))
+    true = dataset.boxes
+    for missing in (0, 0.05, 0.2):
+        kept = true[np.random.default_rng(seed).random(len(true)) >= missing]
+        truth = SPECS["species"].truth(replace(dataset, boxes=kept.drop(columns="plant")), Sampling())
+        plants = truth.table[["id", "image", *BOX]].merge(kept, on=["image", *BOX])[["id", "plant"]]
+        folds = make_folds(truth, Scheme(folds=5)).merge(plants)
+        assert folds.groupby(["fold", "plant"])["part"].nunique().max() == 1
+        assert truth.table["group"].nunique() > 0.8 * plants["plant"].nunique()
+
+
+def tracked(*views):
+    """From the centres of 40 px boxes in each image of one tray."""
+    rows = [(str(n), x - 20, y - 20, x + 20, y + 20) for n, view in enumerate(views) for x, y in view]
+    images = pd.DataFrame({"image": map(str, range(len(views))), "tray": "t", "time": range(len(views))})
+    square = np.array([[0, 0], [1000, 0], [1000, 1000], [0, 1000]], float)
+    return track_plants(images, pd.DataFrame(rows, columns=["image", *BOX]), dict.fromkeys(images["image"], square))
+
+
+def test_a_plant_keeps_its_id_across_a_gap():
+    found = tracked([(100, 100), (500, 500)], [(500, 500)], [(500, 500)], [(102, 101), (500, 500)])
+    assert found["plant"].str[-1].tolist() == list("122212")
+    assert found["cluster"].equals(found["plant"])
+
+
+def test_plants_that_could_have_been_swapped_stay_together():
+    found = tracked([(100, 100), (112, 100), (500, 500)], [(106, 100), (500, 500)], [(100, 100), (112, 100)])
+    assert (found["plant"].nunique(), found["cluster"].str[-1].tolist()) == (3, list("1131311"))
+
+
+def test_one_name_like_a_videos_does_not_silence_the_warning(tmp_path):
+    picture(class_folders(tmp_path, each=8) / "red/clip_frame1.png")
+    assert any(note.startswith("No groups are known for 24 of 25 images") for note in groups(tmp_path)[1])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from plantbench import InputError
 from plantbench.formats.oppd import NOT_SPECIES
-from plantbench.splits import Scheme, make_folds
+from plantbench.splits import Scheme, make_folds, validation_notes
 from tests.tools import REAL, needs_real_data, truth_of
 
 
@@ -106,3 +106,23 @@ def test_train_fractions_are_nested_keep_every_class_and_leave_the_other_splits_
         assert training["group"].nunique() == max(len(class_sizes), round(fraction * groups)) == len(training) / 2
         assert truth.only(training["id"]).table["label"].nunique() == len(class_sizes)
         assert folds.query("part != 'train'").to_numpy().tolist() == whole.query("part != 'train'").to_numpy().tolist()
+
+
+@given(st.lists(st.sets(st.sampled_from("abcd")), min_size=8, max_size=30), st.integers(0, 99))
+def test_validation_holds_every_class_that_training_can_spare_and_names_the_others(classes_of_groups, seed):
+    rows = [
+        (f"{n:02d}", name)
+        for n, names in enumerate([{"a"}, {"a"}, *classes_of_groups])
+        for name in sorted(names) or [None]
+    ]
+    truth = truth_of("detection", id=[row[0] for row in rows], label=[row[1] for row in rows])
+    folds = make_folds(truth, Scheme("all", seed=seed))
+    labels = truth.table.dropna(subset="label").merge(folds[["id", "part"]])
+    training = labels[labels["part"] == "train"]
+    missing = set(truth.classes) - set(labels["label"][labels["part"] == "val"])
+    assert set(training["label"]) == set(truth.classes)
+    is_last_of_a_class = training["label"].map(training["label"].value_counts()) == 1
+    assert is_last_of_a_class.groupby(training["id"]).transform("any")[training["label"].isin(missing)].all()
+    assert [note.partition(" in fold")[0] for note in validation_notes(truth, folds)] == (
+        [f"The validation split has no {', '.join(sorted(missing))}"] if missing else []
+    )
