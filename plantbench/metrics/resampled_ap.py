@@ -6,7 +6,7 @@ import numpy as np
 
 from plantbench.metrics.measures import RECALLS
 
-_CELLS = 2**18  # Arrays of this size stay in the processor's cache.
+_CELLS = 2**17  # Arrays of this size stay in the processor's cache.
 
 
 @dataclass
@@ -39,27 +39,23 @@ class ClassMatches:
         return weights @ np.bincount(self.plant_groups, minlength=weights.shape[1])
 
     def _average_precision(self, weights: np.ndarray, plants: np.ndarray) -> np.ndarray:
-        count, plants = len(weights), np.maximum(plants, 1)[:, None]
-        times = np.take(weights.astype(np.int32), self.groups, axis=1)
-        every = times.cumsum(axis=1, dtype=np.int32)
-        # The hits that it takes to reach each of COCO's recalls, with the rounding of its own division.
-        needed = np.ceil(RECALLS * plants - 1e-6)
-        needed = (needed + (needed / plants < RECALLS)).astype(np.int64)
-        # With an offset for each resampling, one search and one maximum serve them all.
-        offsets = (int(plants.max()) + 2) * np.arange(count)[:, None]
-        wanted = (needed + offsets).ravel()
-        result = np.zeros((count, len(self.hit)))
+        """Arrays are (resamplings, detections or hits)."""
+        times, plants = weights.astype(np.int32).take(self.groups, axis=1), np.maximum(plants, 1)[:, None]
+        every, result = times.cumsum(axis=1, dtype=np.int32), np.zeros((len(weights), len(self.hit)))
+        # How many of COCO's recalls each number of hits reaches, with the rounding of COCO's own division.
+        recalls = (np.arange(int(plants.max()) + 1) / plants).clip(max=1)
+        last = (100 * recalls + 1e-9).astype(np.int32)
+        reached = (last + (RECALLS.take(last) <= recalls)).astype(np.float32)
+        starts = recalls.shape[1] * np.arange(len(weights))[:, None]
         for overlap, (hits, excused) in enumerate(zip(self.hit, self.excused, strict=True)):
             rows = np.flatnonzero(hits)
             if not len(rows):
                 continue
             made = (times * ~excused).cumsum(axis=1, dtype=np.int32) if excused.any() else every
-            # A last column, which every recall reaches and whose precision is 0, ends each resampling.
-            right, precision = np.empty((count, len(rows) + 1), np.int64), np.zeros((count, len(rows) + 1), np.float32)
-            np.take(times, rows, axis=1).cumsum(axis=1, out=right[:, :-1])
-            np.divide(right[:, :-1], np.take(made, rows, axis=1).clip(min=1), out=precision[:, :-1], dtype=np.float32)
-            right[:, -1] = plants[:, 0] + 1
-            right += offsets
-            best = np.maximum.reduceat(precision.ravel(), np.searchsorted(right.ravel(), wanted)).reshape(count, -1)
-            result[:, overlap] = np.maximum.accumulate(best[:, ::-1], axis=1).mean(axis=1)
-        return result
+            right = times.take(rows, axis=1).cumsum(axis=1, dtype=np.int32)
+            precision = np.divide(right, np.maximum(made.take(rows, axis=1), 1), dtype=np.float32)
+            best = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+            # Each recall is read at the first hit that reaches it.
+            newly_reached = np.diff(reached.take(right + starts), axis=1, prepend=np.float32(0))
+            result[:, overlap] = np.einsum("rh,rh->r", newly_reached, best)
+        return result / len(RECALLS)
