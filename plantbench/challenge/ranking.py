@@ -129,8 +129,14 @@ def leaderboard_table(board: dict[str, Any]) -> TextTable:
 
 def _page(board: dict[str, Any], benchmark: Benchmark) -> bytes:
     table = leaderboard_table(board)
-    title, table.title, table.notes = table.title, "", [_TIES, COVERS]
-    sections = [Section("Ranking", tables=[table], terms=explanations(list(benchmark.spec.metrics)))]
+    title, width = table.title, len(table.header) - table.texts
+    ranking = TextTable("", table.header[:width], [row[:width] for row in table.rows], [_TIES, COVERS], names=2)
+    sections = [Section("Ranking", tables=[ranking], terms=explanations(list(benchmark.spec.metrics)))]
+    if described := [[*row[:2], *row[width:]] for row in table.rows if any(row[width:])]:
+        header = [*table.header[:2], *table.header[width:]]
+        sections.append(
+            Section("As the teams describe them", tables=[TextTable("", header, described, names=len(header))])
+        )
     if causes := [[cause] for cause in board["refused"].values()]:
         sections.append(Section("Not ranked", tables=[TextTable("", ["Cause"], causes)]))
     summary = f"{board['task'].capitalize()}: {len(benchmark.tests):,} test samples in {board['groups']:,} groups."

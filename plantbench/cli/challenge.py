@@ -125,12 +125,11 @@ def score(
 ) -> None:
     """Score predictions against a benchmark's truth."""
     from plantbench.reports.findings import print_scores
-    from plantbench.reports.text import scores_table
 
     scores = plantbench.score(source, against, reference, codabench, absent_is_empty, **reading)
     if json:
         return print_json(scores)
-    print_scores(scores_table(source.name, scores, scores.get("notes", [])), scores)
+    print_scores(source.name, scores, scores.get("notes", []))
 
 
 @app.command(rich_help_panel=PANEL)

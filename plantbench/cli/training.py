@@ -21,10 +21,9 @@ Folds = Annotated[str, typer.Option(help="One fold's model, or the mean of sever
 
 def _print_scores(run: "Run", more: list[str]) -> None:
     from plantbench.reports.findings import print_scores
-    from plantbench.reports.text import scores_table
 
     scores, notes = run.scores, [*more, *run.record["notes"], f"Report: {run.path / 'report.html'}"]
-    print_scores(scores_table(run.name, scores, notes), scores)
+    print_scores(run.name, scores, notes)
 
 
 def _print_sweep(outcomes: list["Outcome"]) -> None:
@@ -165,7 +164,6 @@ def evaluate(
 ) -> None:
     """Score a trained run on other labelled data."""
     from plantbench.reports.findings import print_scores
-    from plantbench.reports.text import scores_table
 
     scores = plantbench.evaluate(
         run, path, fold, format, labels, pots, skip_faulty=skip_faulty, device=device, **reading
@@ -173,7 +171,7 @@ def evaluate(
     if json:
         print(*scores["notes"], sep="\n", file=sys.stderr)
         return print_json(scores)
-    print_scores(scores_table(f"{run.resolve().name} on {path}", scores, scores["notes"]), scores)
+    print_scores(f"{run.resolve().name} on {path}", scores, scores["notes"])
 
 
 @app.command(rich_help_panel=PANEL)

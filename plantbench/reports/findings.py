@@ -4,7 +4,7 @@ from typing import Any
 
 from plantbench.errors import listed
 from plantbench.metrics.names import is_fraction, usual_name
-from plantbench.reports.text import BASELINES, TextTable, print_lines
+from plantbench.reports.text import BASELINES, TextTable, print_lines, scores_table
 from plantbench.samples.groups import is_about_groups
 from plantbench.scoring import shown
 from plantbench.specs import SPECS
@@ -88,10 +88,9 @@ def _error(count: dict[str, int]) -> str:
     return f"{count['counted'] / count['true'] - 1:+.0%}" if count["true"] else "–"
 
 
-def print_scores(table: TextTable, scores: dict[str, Any]) -> None:
+def print_scores(name: str, scores: dict[str, Any], notes: list[str]) -> None:
     """The warnings come last, where a terminal leaves them in sight."""
-    notes, table.notes = table.notes, []
-    for each in (table, *count_tables(scores)):
-        each.print()
+    for table in (scores_table(name, scores), *count_tables(scores)):
+        table.print()
     warnings = [*filter(is_warning, notes), *warnings_about(scores)]
-    print_lines([*(note for note in notes if not is_warning(note)), *(f"Warning: {text}" for text in warnings)])
+    print_lines(["", *(note for note in notes if not is_warning(note)), *(f"Warning: {text}" for text in warnings)])

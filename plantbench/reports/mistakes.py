@@ -123,8 +123,10 @@ def _boxes(truth: Truth, predictions: pd.DataFrame, root: Path) -> list[Section]
     colors = {"found": COLORS[1], "missed": COLORS[0], "false": COLORS[2]}
 
     def close_ups() -> list[Picture]:
-        # Each species and kind of mistake takes its turn, with its largest plants or surest boxes first.
-        candidates = wrong.sort_values(["score", "side"], ascending=False).drop_duplicates(["id", "label", "outcome"])
+        # Each species and kind of mistake takes its turn, with its surest boxes or its plants of the usual size first.
+        unusual = (wrong["side"] - wrong.groupby(["label", "outcome"])["side"].transform("median")).abs()
+        candidates = wrong.assign(unusual=unusual).sort_values(["score", "unusual"], ascending=[False, True])
+        candidates = candidates.drop_duplicates(["id", "label", "outcome"])
         turns = candidates.groupby(["label", "outcome"]).cumcount().sort_values(kind="stable")
         chosen = candidates.loc[turns.index[:18]].sort_values(["label", "outcome"]).join(images, on="id")
         return [_close_up(root, row, colors[row["outcome"]]) for _, row in chosen.iterrows()]
@@ -158,8 +160,8 @@ def _outcomes(counted: Matching) -> pd.DataFrame:
 
 
 def _close_up(root: Path, row: pd.Series, color: str) -> Picture:
-    """A box with as much again around it, enlarged."""
-    box, side = row[BOX].to_numpy(float), max(2.5 * row["side"], 32)
+    """A box with a margin around it, enlarged."""
+    box, side = row[BOX].to_numpy(float), 1.2 * row["side"] + 24
     corner = (centres(box) - side / 2).round().astype(int)
     pixels = resized(window(color_of_row(root, row), corner[0], corner[1], round(side), round(side)), _SIDE, _SIDE)
     left, top, right, bottom = ((box - np.tile(corner, 2)) * _SIDE / round(side)).round().astype(int).tolist()

@@ -108,6 +108,8 @@ def with_spread(metric: str, summary: dict[str, Any]) -> str:
 
 
 def as_range(metric: str, interval: list[float] | None, sign: str = "") -> str:
+    if interval and not sign and interval[0] == interval[1]:  # Folds that agree exactly show no certainty.
+        return "–"
     if interval and is_fraction(metric):  # A t interval knows no limits, but a percentage or a difference of two does.
         interval = [min(max(end, -1 if sign else 0), 1) for end in interval]
     return " to ".join(shown(metric, end, sign) for end in interval) if interval else "–"
@@ -126,7 +128,7 @@ def folds_done(scores: dict[str, Any]) -> str:
     return "1 fold" if finished == 1 else f"{finished} folds"
 
 
-def scores_table(name: str, scores: dict[str, Any], notes: list[str], most: int = 30) -> TextTable:
+def scores_table(name: str, scores: dict[str, Any], most: int = 30) -> TextTable:
     """Figures for single classes are left to `scores.json` when there are more than `most` rows."""
     metrics = {key: value for key, value in scores["metrics"].items() if value["mean"] is not None}
     if len(metrics) > most:
@@ -139,9 +141,7 @@ def scores_table(name: str, scores: dict[str, Any], notes: list[str], most: int 
         [*table.header, "Key"],
         [[*row, key] for row, key in zip(table.rows, metrics, strict=True)],
     )
-    return replace(
-        table, title=title, notes=[*table.notes, *notes] if metrics else [*notes, "No test scores."], texts=1
-    )
+    return replace(table, title=title, notes=table.notes if metrics else ["No test scores."], texts=1)
 
 
 def metrics_table(scores: dict[str, Any], names: list[str]) -> TextTable:

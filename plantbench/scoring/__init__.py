@@ -21,7 +21,7 @@ OWN = "own/"
 def shown(metric: str, value: float | None, sign: str = "") -> str:
     if value is None or np.isnan(value):
         return "–"
-    return f"{100 * value:{sign}.2f}" if is_fraction(metric) else f"{value:{sign}.3f}"
+    return f"{100 * value:{sign}z.2f}" if is_fraction(metric) else f"{value:{sign}z.3f}"
 
 
 def score_part(truth: Truth, predictions: pd.DataFrame, reference: bool = False) -> dict[str, float | None]:

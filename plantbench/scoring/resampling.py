@@ -49,6 +49,8 @@ class Draws:
             # Resampling cannot show how a perfect score varies. So many groups could all go one way by chance.
             reach = 1 - 0.025 ** (1 / min(groups, self.effective_groups))
             return within_limits(metric, [value - reach, value + reach])
+        if self.error(replicates) < 1e-12:  # Groups that agree exactly show no certainty.
+            return None
         # Rounded, since the last digits depend on how many threads share a product of matrices.
         return within_limits(metric, [round(end, 9) for end in t_interval(value, self.error(replicates), self.freedom)])
 

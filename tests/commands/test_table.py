@@ -54,7 +54,9 @@ def test_rows_are_named_by_what_differs_and_average_the_seeds(sweep):
 )
 def test_each_format_has_the_rows_and_the_notes(sweep, format, cell):
     said = command("table", sweep, "--format", format, "--metric", "loss", "--metric", "recall/ALOMY").out
-    assert all(text in said for text in (cell, "Difference in loss", "recall: ALOMY", "between seeds", "Simulated data"))
+    assert all(
+        text in said for text in (cell, "Difference in loss", "recall: ALOMY", "between seeds", "Simulated data")
+    )
 
 
 def test_the_best_run_is_chosen_on_validation(sweep):
