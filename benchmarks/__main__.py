@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import accuracy, commands, prediction, tables
+from benchmarks import accuracy, commands, prediction, stages, tables
 from benchmarks.bench import Bench
 
 ROWS = {
     row.__name__: row
     for row in (
         *(accuracy.seedlings, accuracy.frozen, accuracy.soy, accuracy.soy_faster_rcnn, accuracy.plant_sizes),
-        *(accuracy.stages, accuracy.komatsuna, accuracy.fine_tuning, accuracy.paper_steps),
+        *(stages.stages, stages.stage_timing, stages.komatsuna, accuracy.fine_tuning, accuracy.paper_steps),
         *(prediction.predict_species, prediction.predict_boxes, prediction.predict_tray, prediction.tray_memory),
         *(tables.scoring, tables.leaderboard, tables.start_up, tables.first_step, tables.depth, commands.every_command),
     )

@@ -8,8 +8,6 @@ import plantbench
 from benchmarks.bench import Bench, Line, command, percent
 from plantbench.scoring import score_part
 
-KOMATSUNA = "data.stages=[cotyledons,one_leaf,two_leaves,three_leaves,four_or_more]"
-
 
 def given(bench: Bench, task: str, dataset: str, minutes: float, seed: int = 0) -> plantbench.Run:
     overrides = [f"experiment={task}", f"data.root={bench.data / dataset}", "cv=given", f"minutes={minutes}"]
@@ -129,35 +127,6 @@ def plant_sizes(bench: Bench) -> Iterator[Line]:
             f"{size} {100 * (scores[f'recall50/{size}'] or 0):.1f}" for size in ("small", "middling", "huge")
         )
         yield Line(f"simulated trays, recall at IoU 0.5 of {name}", recalls)
-
-
-def _stages_beside_paper(bench: Bench, name: str, batch: int, *overrides: str) -> list[list[float]]:
-    scaled = [f"data.batch_size={batch}", "optim.lr=5e-4"]  # the paper's 2048 and 3e-5 are for 760,000 frames
-    ours = bench.run(name, "experiment=stages", *overrides)
-    paper = bench.run(f"{name}-paper", "experiment=paper/rgbd_stages", *overrides, *scaled)
-    return [run.scores["metrics"]["accuracy"]["folds"] for run in (ours, paper)]
-
-
-def stages(bench: Bench) -> Iterator[Line]:
-    """Stage accuracy on simulated trays, beside the paper's network and filter trained to convergence."""
-    root = bench.simulated("timelapse", plantbench.simulate_timelapse, seed=1)
-    split = ["cv=holdout", "cv.test_fraction=0.33", "cv.val_fraction=0.2", "cv.repeats=3"]
-    ours, paper = _stages_beside_paper(bench, "stages", 64, f"data.root={root}", "data.size=48", *split)
-    yield Line(
-        "simulated stages, three seeds (ratio of errors)",
-        percent(ours),
-        percent(paper),
-        (1 - mean(paper)) / (1 - mean(ours)),
-    )
-
-
-def komatsuna(bench: Bench) -> Iterator[Line]:
-    """The same on five real plants, leaving one out."""
-    overrides = [f"data.root={bench.data / 'komatsuna'}", KOMATSUNA, "cv=leave_one_out", "cv.by=pot"]
-    ours, paper = _stages_beside_paper(bench, "komatsuna", 16, *overrides)
-    yield Line(
-        "komatsuna, five plants (ratio of errors)", percent(ours), percent(paper), (1 - mean(paper)) / (1 - mean(ours))
-    )
 
 
 def paper_steps(bench: Bench) -> Iterator[Line]:

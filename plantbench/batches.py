@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from plantbench.preprocessing.sources import Crop, Item
+from plantbench.preprocessing.windows import Window
 
 #: The label of a sample that no loss should be computed for.
 UNLABELLED = -1
@@ -52,6 +53,40 @@ class CropBatch(NamedTuple):
         return network_input(self.color, self.depth, device)
 
 
+class WindowExample(NamedTuple):
+    frames: list[CropExample]
+    window: Window
+
+
+class WindowBatch(NamedTuple):
+    """B windows of T frames. Each shows one pot."""
+
+    frames: CropBatch  # all B × T, window after window
+    hours: torch.Tensor  # (B, T) since the window's first frame
+    answers: np.ndarray  # (B × T,) bool: the frames that this batch predicts, or is trained on
+
+    @classmethod
+    def collate(cls, examples: Sequence[WindowExample]) -> "WindowBatch":
+        frames = CropBatch.collate([frame for example in examples for frame in example.frames])
+        answers = np.concatenate([example.window.answers for example in examples])
+        frames.labels[~answers] = UNLABELLED
+        return cls(frames, torch.from_numpy(np.stack([example.window.hours for example in examples])), answers)
+
+    @property
+    def labels(self) -> torch.Tensor:
+        """(B, T)"""
+        return self.frames.labels.view(self.hours.shape)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The positions in the split of the frames that this batch predicts."""
+        return self.frames.rows[self.answers]
+
+    def inputs(self, device: torch.device | None = None) -> torch.Tensor:
+        """(B, T, 3 or 4, S, S) float32"""
+        return self.frames.inputs(device).unflatten(0, self.hours.shape)
+
+
 class FeatureBatch(NamedTuple):
     """What a frozen backbone computed for cut-outs."""
 
@@ -63,7 +98,12 @@ class FeatureBatch(NamedTuple):
         return self.features.to(device)
 
 
-ClassificationBatch = CropBatch | FeatureBatch
+ClassificationBatch = CropBatch | WindowBatch | FeatureBatch
+
+
+def hours_of(batch: ClassificationBatch) -> torch.Tensor | None:
+    return batch.hours if isinstance(batch, WindowBatch) else None
+
 
 #: `boxes` (N, 4) as xmin, ymin, xmax, ymax; their `labels` (N,) from 0; and `ignore` (M, 4), the boxes that are
 #: neither plants to find nor background. It is a plain dict because torchvision's detectors take one.

@@ -51,3 +51,16 @@ class GreenBlobs(nn.Module):
             boxes = torch.stack([x, y, x + width, y + height], dim=1)
             found.append({"boxes": boxes, "scores": 0.9 - 0.1 / area, "labels": torch.zeros(len(boxes), dtype=int)})
         return found
+
+
+class Clock(nn.Module):
+    """For windows. It sees no image: a frame's stage is the number of whole days since the window's first."""
+
+    def __init__(self, num_classes, in_channels):
+        super().__init__()
+        self.stages = num_classes
+        self.unused = nn.Conv3d(in_channels, 1, 1)
+
+    def forward(self, windows, hours):
+        days = (hours / 24).floor().clamp(max=self.stages - 1)
+        return -(days[..., None] - torch.arange(self.stages)).abs() + 0 * self.unused(windows.transpose(1, 2)).mean()

@@ -107,8 +107,10 @@ def test_the_readme(seedlings):
     assert execute(example, resnet18="test_resnet")["trainer"].callback_metrics["test/accuracy"] >= 0.5
 
 
-def test_the_extending_page(seedlings, trays):
+def test_the_extending_page(seedlings, trays, timelapse, monkeypatch):
+    monkeypatch.setitem(SHORTER, "stages", ["data.size=24", "trainer.max_steps=2"])
     Path("photos").symlink_to(trays)
+    Path("trays").symlink_to(timelapse)
     for name in [f"{species}_plot{plot}_1.jpg" for species in ("maize", "soy") for plot in range(10)]:
         picture(Path("loose") / name)
     own_trainer, *files = blocks("docs/extending.md", "python")
@@ -117,8 +119,9 @@ def test_the_extending_page(seedlings, trays):
     write(Path("my_conf/experiment/focal.yaml"), blocks("docs/extending.md", "yaml")[0])
     said = follow("docs/extending.md")
     runs = [plantbench.Run(path) for path in Path("runs").iterdir()]
-    assert len(runs) == 9 and all(run.scores["complete"] for run in runs)
+    assert len(runs) == 10 and all(run.scores["complete"] for run in runs)
     assert "own/kappa" in said
+    assert len(pd.read_csv("stages/predictions.csv")) == len(plantbench.Run("runs/gru").truth.table)
     assert sum("train/gradient_norm" in run.fold(0).history for run in runs) == 1
     assert len(list(Path("runs").glob("*/fold-0/log.jsonl"))) == 1
 

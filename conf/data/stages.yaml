@@ -1,7 +1,7 @@
 # @package _global_
 # Growth stages, on any time-lapse.
 defaults:
-  - override /model: timm
+  - override /model: before_and_after
   - override /loss: cumulative
   - override /optim: stages
   - override /augment: plants
@@ -11,4 +11,4 @@ task: stages
 default_epochs: 8
 default_steps: 500
 decoder: path
-data: {size: null, batch_size: 32, depth_as: height}
+data: {size: null, batch_size: "${windows_in_batch:${data.window}}", depth_as: height}

@@ -1,2 +1,2 @@
-defaults: [adamw_cosine, _self_]
-lr: 5e-4
+defaults: [muon_cosine, _self_]
+lr: 8e-4

@@ -18,6 +18,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "interval_minutes": (float, "For numbered frames: the time from one to the next."),
     "depth_unit_mm": (float, "The millimetres in one count of a depth image, if not 1."),
     "color_bits": (int, "The camera's depth, for images stored with 16 bits. By default the data shows it."),
+    "follow_trays": (bool, "Whether pots are followed when a time-lapse's tray moves. They are by default."),
 }
 SHEETS = ("column", "date_order", "time_zone")
 TIMES = ("date_order", "time_zone", "time_format", "start", "interval_minutes")
@@ -30,7 +31,7 @@ def reading_options(*names: str) -> Callable[[Callable[..., None]], Callable[...
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def with_options(**arguments: Any) -> None:
-            given = {name: value for name in names if (value := arguments.pop(name)) not in (None, [])}
+            given = {name: value for name in names if (value := arguments.pop(name)) is not None and value != []}
             if "column" in given:
                 given["columns"] = _pairs(given.pop("column"))
             command(**arguments, **given)

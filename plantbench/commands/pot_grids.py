@@ -11,7 +11,7 @@ import pandas as pd
 from plantbench.commands.pots_file import add_pots
 from plantbench.errors import InputError, listed
 from plantbench.formats import require_images
-from plantbench.formats.images import encode, header
+from plantbench.formats.images import encode, header, is_dark, read_color
 from plantbench.formats.reading import read_bytes
 from plantbench.formats.timelapse import list_frames
 from plantbench.formats.tree import OVERLAY, Tree
@@ -82,9 +82,9 @@ def pots(
         tables.append(pot_grid(int(shape[1]), int(shape[2]), four, name).assign(camera=camera))
     table = pd.concat(tables, ignore_index=True)
 
-    # The largest file of a few is a well-lit one: dark frames compress to little.
+    # Trays are followed from their place in the first lit frame, so that is where the corners must fit.
     own = frames["image"][frames["camera"] == camera]
-    name = max(own.iloc[:: 1 + len(own) // 12], key=lambda name: len(read_bytes(tree.root, name)))
+    name = next((name for name in own if not is_dark(read_color(tree.root, name, 1 / 8))), own.iloc[0])
     width, height, *_ = header(read_bytes(tree.root, name), name)
     outside = table[(table[BOX] < 0).any(axis=1) | (table["xmax"] > width) | (table["ymax"] > height)]
     if len(outside):

@@ -193,11 +193,17 @@ class PlantDataModule(LightningDataModule, ABC):
             return self.hardware.workers(self.trainer.num_devices) if self.trainer else 0
         return self.workers
 
+    def mixed_order(self, split: str) -> list[int]:
+        """An order of the examples in which every class appears at the start, and then in its usual proportion."""
+        labels = self.splits[split].samples["label"].fillna("").sample(frac=1, random_state=0)
+        by_class = labels.groupby(labels)
+        return (by_class.cumcount() / by_class.transform("size")).sort_values(kind="stable").index.tolist()
+
     def _evaluation_loader(self, split: str, limit_batches: int | float) -> DataLoader[Any]:
         examples = self.evaluation_dataset(split)
         order, batch_size = None, self.evaluation_batch_size()
         if isinstance(limit_batches, int) or limit_batches < 1:
-            order, batch_size = _mixed_order(self.splits[split]), self.batch_size
+            order, batch_size = self.mixed_order(split), self.batch_size
         sampler: DistributedSampler[Any] | None = None
         if self.trainer and self.trainer.world_size > 1:
             # This pads the shares, so that no device is left without a batch. The task counts each sample once.
@@ -242,13 +248,6 @@ class PlantDataModule(LightningDataModule, ABC):
         if self.trainer:
             self.trainer.fit_loop.teardown()
         self._resume_at = None
-
-
-def _mixed_order(split: Truth) -> list[int]:
-    """An order of the samples in which every class appears at the start, and then in its usual proportion."""
-    labels = split.samples["label"].fillna("").sample(frac=1, random_state=0)
-    by_class = labels.groupby(labels)
-    return (by_class.cumcount() / by_class.transform("size")).sort_values(kind="stable").index.tolist()
 
 
 def _start_worker(ignore_signals: bool, number: int) -> None:

@@ -16,6 +16,8 @@ class ClassificationDataModule(PlantDataModule):
     skip_dark = False
     #: Whether all classes are drawn equally often.
     balance_classes = False
+    #: The frames in an example.
+    window = 1
 
     @property
     def input_size(self) -> int:
@@ -38,11 +40,17 @@ class ClassificationDataModule(PlantDataModule):
         return self.balanced_class_weights()[self.labels("train")] if self.balance_classes else None
 
     def train_dataset(self) -> Examples:
+        return self.train_crops()
+
+    def train_crops(self) -> CropExamples:
         rows = self.dataset.rows_of(self.splits["train"])
         return CropExamples(self.pixels, rows, self.labels("train"), self.augment, self.skip_dark)
 
     def evaluation_dataset(self, split: str) -> Examples:
+        return self.evaluation_crops(split)
+
+    def evaluation_crops(self, split: str) -> CropExamples:
         return CropExamples(self.pixels, self.dataset.rows_of(self.splits[split]), self.labels(split))
 
     def evaluation_batch_size(self) -> int:
-        return crops_per_batch(self.source.size, self.hardware.device)
+        return max(1, crops_per_batch(self.source.size, self.hardware.device) // self.window)

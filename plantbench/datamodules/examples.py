@@ -33,9 +33,13 @@ def row_of(key: ExampleKey | int) -> int:
     return key.row if isinstance(key, ExampleKey) else key
 
 
+def generator_of(key: ExampleKey | int) -> np.random.Generator:
+    return np.random.default_rng(key if isinstance(key, ExampleKey) else int(torch.randint(2**62, ())))
+
+
 def seed_augmentation(augment: A.Compose, key: ExampleKey | int) -> np.random.Generator:
     """Give `augment` fresh generators. With its own `seed=`, all transforms would make the same random decisions."""
-    generator = np.random.default_rng(key if isinstance(key, ExampleKey) else int(torch.randint(2**62, ())))
+    generator = generator_of(key)
     augment.set_random_state(generator, random.Random(int(generator.integers(2**63))))
     return generator
 
@@ -68,7 +72,14 @@ class CropExamples(Examples):
         return len(self.rows)
 
     def __getitem__(self, key: ExampleKey | int) -> CropExample:
-        row = row_of(key)
+        return self._example(row_of(key), key)
+
+    def augmented_alike(self, rows: list[int], generator: np.random.Generator) -> list[CropExample]:
+        """Examples that are all turned, zoomed and lit in the same way."""
+        key = ExampleKey(int(generator.integers(2**62)), epoch=0, row=0)
+        return [self._example(row, key) for row in rows]
+
+    def _example(self, row: int, key: ExampleKey | int) -> CropExample:
         crop = self.source.unpack(self.pixels[self.rows[row]])
         if self.augment.transforms:
             seed_augmentation(self.augment, key)

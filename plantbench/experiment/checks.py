@@ -25,14 +25,14 @@ _CHOICES: dict[str, list[Any]] = {
     "data.published": [None, "oppd", "rgbd_seedlings"],
 }
 _ABOVE_ZERO = [
-    *("minutes", "threads", "data.size", "data.batch_size", "data.plant_px", "cache.max_gb"),
+    *("minutes", "threads", "data.size", "data.batch_size", "data.window", "data.plant_px", "cache.max_gb"),
     *("optim.lr", "optim.patience", "optim.factor", "optim.every_epochs", "optim.total_steps", "data.train_fraction"),
 ]
 _ZERO_OR_MORE = [
     *("seed", "checkpoint_minutes", "data.pair_seconds", "data.workers", "data.mixup", "data.cutmix", "logger.images"),
     *("optim.backbone_lr_share", "optim.weight_decay", "optim.clip", "optim.warmup_steps", "optim.early_stop"),
 ]
-_FRACTIONS = ["loss.smoothing", "optim.hold", "optim.ema", "data.train_fraction"]
+_FRACTIONS = ["loss.smoothing", "optim.hold", "optim.ema", "data.train_fraction", "data.overgrown"]
 
 # For the keys that depend on a choice: the choice, and those of its values under which the key has an effect.
 _USED_WITH = {
@@ -126,6 +126,11 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, str]]:
     if settings.data.sides:
         yield "data.size", "with data.sides, which trains on whole images"
         yield "data.plant_px", "with data.sides, which sets the scale"
+    if settings.data.window == 1:
+        yield "data.spread", "with data.window=1"
+        yield "data.overgrown", "with data.window=1"
+    if settings.data.depth and settings.data.depth_as == "raw":
+        yield "data.overgrown", "with data.depth_as=raw"
     if not settings.data.depth:
         yield "data.depth_as", "with data.depth=false"
     if settings.init and isinstance(settings.model.get("pretrained"), str):

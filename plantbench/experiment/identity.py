@@ -26,7 +26,7 @@ _INCIDENTAL = {
     "": ["out", "name", "logger", "cache", "test", "objective", "threads", "checkpoint_minutes"],
     "data": [
         *("root", "workers", "format", "labels", "pots", "columns", "time_format", "skip_faulty", "published"),
-        *("date_order", "time_zone", "start", "interval_minutes", "depth_unit_mm", "color_bits"),
+        *("date_order", "time_zone", "start", "interval_minutes", "depth_unit_mm", "color_bits", "follow_trays"),
     ],
     "cv": ["only", "file"],
     "trainer": ["enable_progress_bar", "enable_model_summary", "log_every_n_steps", "profiler"],

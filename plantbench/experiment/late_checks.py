@@ -6,9 +6,11 @@ from plantbench.experiment.folds import FoldTraining
 from plantbench.experiment.requests import Requests
 from plantbench.experiment.trainers import check_logger
 from plantbench.models.backbones import trains_a_backbone
+from plantbench.models.calling import check_window
 
 
 def check_training(training: FoldTraining, requests: Requests | None) -> None:
+    check_window(training.task.network, getattr(training.data, "window", 1))
     _check_backbone(training, requests)
     _check_monitors(training)
     check_logger(training.settings, training.fold)

@@ -32,6 +32,9 @@ class DataSettings(Sampling):
     plant_px: float = 18
     depth_as: str = "height"
     skip_dark: bool = True
+    window: int = 1
+    spread: bool = False
+    overgrown: float = 0.0
     train_fraction: float = 1.0
     balance_classes: bool = False
     mixup: float = 0.0

@@ -7,8 +7,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from plantbench.errors import InputError
 from plantbench.experiment.requests import Requests
-from plantbench.experiment.settings import STOCK_ARGUMENTS, Settings
-from plantbench.runs.folder import Run
+from plantbench.experiment.settings import STOCK_ARGUMENTS, Settings, default_config
+from plantbench.runs.folder import Run, flattened
 from plantbench.runs.overlap import fold_of_model, seen_in_training
 from plantbench.specs import SPECS
 from plantbench.split_dataset import SplitDataset
@@ -16,10 +16,13 @@ from plantbench.split_dataset import SplitDataset
 # They shape what the network takes and gives, so the earlier weights depend on them.
 _NETWORK = [
     "model",
-    *(f"data.{key}" for key in ("size", "sides", "plant_px", "classes", "stages", "depth", "depth_as")),
+    *(
+        f"data.{key}"
+        for key in ("size", "sides", "plant_px", "classes", "stages", "depth", "depth_as", "window", "spread")
+    ),
 ]
 # These come along too, unless an experiment is named: another recipe's learning rate could ruin the weights.
-_RECIPE = ["augment", "loss", "optim", "decoder", "data.batch_size", "data.skip_dark"]
+_RECIPE = ["augment", "loss", "optim", "decoder", "data.batch_size", "data.skip_dark", "data.overgrown"]
 
 
 def _run_and_fold(init: str) -> tuple[Run, int | None]:
@@ -48,7 +51,7 @@ def with_inherited_settings(config: DictConfig, requests: Requests) -> DictConfi
         earlier.data.depth = False
     OmegaConf.set_struct(config, False)
     for key in _NETWORK if "experiment" in requests.typed else _NETWORK + _RECIPE:
-        value = OmegaConf.select(earlier, key)
+        value = OmegaConf.select(earlier, key, default=flattened(default_config()).get(key))
         if not OmegaConf.is_dict(value):
             if not requests.find(key):
                 OmegaConf.update(config, key, value, merge=False)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from plantbench.errors import InputError, listed
 from plantbench.formats.images import depth_problem, read_depth
+from plantbench.formats.moving_trays import follow_trays
 from plantbench.formats.survey import survey, with_color_bits
 from plantbench.formats.tree import stem
 from plantbench.tables.dataset import BOX, Dataset, Fault, Reading
@@ -41,6 +42,8 @@ def check(dataset: Dataset, settings: Reading, cache: Path | None) -> None:
     images = with_color_bits(images, settings.color_bits)
     if "pot" in images and "time" in images:
         images = _pot_frames(dataset, images)
+        if dataset.format == "timelapse" and settings.follow_trays:
+            images = follow_trays(dataset, images, cache)
     else:
         images = dataset.reject(images, images["image"].duplicated(), "{image} is listed twice. Keep one entry.")
         images = images.assign(id=image_ids(images["image"]))

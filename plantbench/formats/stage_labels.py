@@ -1,5 +1,6 @@
 """Stage labels in three forms: a file per pot, one table of frames, or a sheet of the time each stage began."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -64,7 +65,8 @@ def with_labels(dataset: Dataset, tree: Tree, settings: Reading) -> Dataset:
 
 
 def _holds_labels(name: str) -> bool:
-    return stem(name).lower() in ("labels", "onsets")
+    is_zip_of_labels = name.lower().endswith(".zip") and "label" in name.lower()
+    return is_zip_of_labels or stem(name).lower() in ("labels", "onsets")
 
 
 def _find_stray_labels(dataset: Dataset, tree: Tree, settings: Reading) -> None:
@@ -99,7 +101,7 @@ def _is_of_one_pot(tree: Tree, file: str) -> bool:
 def _labels(tree: Tree, file: str, dataset: Dataset, settings: Reading) -> pd.DataFrame:
     frames, stages = dataset.images, settings.stages or PAPER_STAGES
     pots = {folded(pot): pot for pot in frames["pot"].unique()}
-    own_pot = pots.get(folded(stem(file)))
+    own_pot = pots.get(folded(stem(file))) or _pot_by_place(file, frames)
     columns = {**POT, **TIME, **STAGE, **_FRAME, **{name: [] for name in stages}}
     sheet = tree.sheet(file, STAGE if own_pot else POT, columns)
     if own_pot:
@@ -118,6 +120,25 @@ def _labels(tree: Tree, file: str, dataset: Dataset, settings: Reading) -> pd.Da
     near = pd.Timedelta(seconds=settings.pair_seconds)
     rows = pd.merge_asof(rows, times, by="pot", left_on="stated", right_on="time", direction="nearest", tolerance=near)
     return dataset.reject(rows, rows["time"].isna(), "no frame was taken at {stated}. Fix the time or remove the row.")
+
+
+def _pot_by_place(file: str, frames: pd.DataFrame) -> str | None:
+    """The pot of a file like trial1_camera2.zip/A1.csv: the A1 of the camera whose path has most of those words."""
+    if "camera" not in frames:
+        return None
+    cameras = frames.drop_duplicates("pot").set_index("pot")["camera"]
+    cameras = cameras[[folded(pot).endswith(f"-{folded(stem(file))}") for pot in cameras.index]]
+    words = _words(file.rpartition("/")[0])
+    shared = pd.Series([len(words & _words(camera)) for camera in cameras], cameras.index, int)
+    best = shared.index[(shared == shared.max()) & (shared > 0)]
+    if len(best) > 1:
+        raise InputError(f"{file}: this could be pot {listed(best, 4)}. Name the file after one of them.")
+    return best[0] if len(best) else None
+
+
+def _words(path: str) -> set[str]:
+    """A number stays with the word before it: `Trial_01/camera2.zip` has trial1 and camera2."""
+    return {f"{word}{int(number)}" for word, number in re.findall(r"([^\W\d_]+)[ _-]?(\d+)", folded(path))}
 
 
 def _stated_times(sheet: Sheet, pot: pd.Series, frames: pd.DataFrame, settings: Reading) -> pd.Series:

@@ -48,11 +48,15 @@ class Ensemble:
     ) -> pd.DataFrame:
         """The predictions table. Given `failures`, a file that cannot be read is added to it instead of raising."""
         outputs: dict[int, list[Any]] = {}
+        order = self.predictor.reading_order(samples)
         for source in dict.fromkeys(model.predictor.source for model in self.models):
-            items: Iterable[tuple[int, Item]] = stream(source, root, Photographs(samples, source), failures)
+            items: Iterable[tuple[int, Item]] = (
+                (int(order[position]), item)
+                for position, item in stream(source, root, Photographs(samples.iloc[order], source), failures)
+            )
             if doing:
                 items = progress(items, doing, len(samples))
-            for row, found in self._outputs(source, items):
+            for row, found in self._outputs(source, samples, items):
                 outputs.setdefault(row, []).extend(found)
         rows = sorted(outputs)
         if not rows:
@@ -65,10 +69,12 @@ class Ensemble:
             table.insert(0, "fold", "+".join(map(str, self.folds)))
         return table
 
-    def _outputs(self, source: Source, items: Iterable[tuple[int, Item]]) -> Iterator[tuple[int, Sequence[Any]]]:
+    def _outputs(
+        self, source: Source, samples: pd.DataFrame, items: Iterable[tuple[int, Item]]
+    ) -> Iterator[tuple[int, Sequence[Any]]]:
         """Each row, with the outputs of the models that have this preprocessing. They share every batch."""
         models = [model for model in self.models if model.predictor.source == source]
-        for batch in models[0].predictor.batches(items):
+        for batch in models[0].predictor.batches(samples, items):
             by_sample = zip(*(model.predict_batch(batch) for model in models), strict=True)
             yield from zip(batch.rows.tolist(), by_sample, strict=True)
 

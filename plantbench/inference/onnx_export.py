@@ -13,6 +13,7 @@ from torch import nn
 from plantbench.errors import InputError, PlantbenchError
 from plantbench.hardware import Hardware
 from plantbench.inference.storage import load_model
+from plantbench.models.calling import takes_hours
 from plantbench.outputs import OutputFile
 from plantbench.predictors import Predictor
 from plantbench.preprocessing.sources import describe
@@ -27,11 +28,16 @@ class _Probabilities(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return (self.network(images).softmax(dim=1),)
+    def forward(self, images: torch.Tensor, hours: torch.Tensor | None = None) -> tuple[torch.Tensor, ...]:
+        logits = self.network(images) if hours is None else self.network(images, hours=hours)
+        return (logits.softmax(dim=-1),)
 
 
-class _Detections(_Probabilities):
+class _Detections(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         network: Any = self.network
         found = network.detect_one(images) if hasattr(network, "detect_one") else network([images[0]])[0]
@@ -66,7 +72,8 @@ def export(run: Run | Path | str, out: Path | str, fold: int = 0) -> float:
 
     model = onnx.load_from_string(graph)
     preprocessing = describe(predictor.source) | predictor.settings() | predictor.recipe()
-    preprocessing["input"] = "float32 NCHW, RGB in 0 to 1, then any depth"
+    layout = "NCHW" if preprocessing.get("window", 1) == 1 else "NTCHW"
+    preprocessing["input"] = f"float32 {layout}, RGB in 0 to 1, then any depth"
     about = {"task": predictor.task, "classes": predictor.known, "preprocessing": preprocessing}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
     file.write(model.SerializeToString())
@@ -74,40 +81,51 @@ def export(run: Run | Path | str, out: Path | str, fold: int = 0) -> float:
 
 
 def _export_classifier(predictor: Predictor) -> tuple[bytes, float]:
-    module, size = _Probabilities(predictor.network), predictor.source.size
-    shape = (predictor.source.channels, size, size)
-    graph = _traced(module, _scene(2, *shape), {"images": {0: "batch"}, "probabilities": {0: "batch"}})
-    (expected,), (got,) = _both_results(module, graph, _scene(3, *shape))
+    module, traced = _Probabilities(predictor.network), _classifier_inputs(predictor, 2)
+    graph = _traced(module, traced, {name: {0: "batch"} for name in [*traced, "probabilities"]})
+    (expected,), (got,) = _both_results(module, graph, _classifier_inputs(predictor, 3))
     return graph, float(np.abs(expected - got).max())
+
+
+def _classifier_inputs(predictor: Predictor, batch: int) -> dict[str, torch.Tensor]:
+    source, window = predictor.source, predictor.settings().get("window", 1)
+    images = _scene(batch * window, source.channels, source.size, source.size)
+    if window == 1:
+        return {"images": images}
+    inputs = {"images": images.unflatten(0, (batch, window))}
+    if takes_hours(predictor.network):
+        inputs["hours"] = torch.arange(window).repeat(batch, 1) / batch
+    return inputs
 
 
 def _export_detector(predictor: Predictor) -> tuple[bytes, float]:
     module = _Detections(predictor.network)
     axes = {"images": {2: "height", 3: "width"}} | {name: {0: "plants"} for name in ("boxes", "scores", "labels")}
-    graph = _traced(module, _scene(1, 3, 256, 320), axes)
+    traced = {"images": _scene(1, 3, 256, 320)}
+    graph = _traced(module, traced, axes)
     checked = _scene(1, 3, 377, 290) if hasattr(predictor.network, "keep_every_box") else _scene(1, 3, 384, 288)
-    expected, got = _both_results(module, graph, checked)
+    expected, got = _both_results(module, graph, {"images": checked})
     if not len(expected[0]) and not len(got[0]) and hasattr(predictor.network, "keep_every_box"):
         # Finding nothing on both sides proves nothing. Check the same network without its lowest score.
         cast(Any, predictor.network).keep_every_box()
-        expected, got = _both_results(module, _traced(module, _scene(1, 3, 256, 320), axes), checked)
+        expected, got = _both_results(module, _traced(module, traced, axes), {"images": checked})
     if not len(expected[0]) and not len(got[0]):
         raise RuntimeError("it finds nothing in the image that the file is checked on. Lower its lowest score.")
     return graph, _detections_differ(expected, got)
 
 
-def _traced(module: nn.Module, example: torch.Tensor, axes: dict[str, dict[int, str]]) -> bytes:
-    """`axes` names the input and then the outputs, each with its axes of any length."""
+def _traced(module: nn.Module, inputs: dict[str, torch.Tensor], axes: dict[str, dict[int, str]]) -> bytes:
+    """`axes` names the inputs and then the outputs, each with its axes of any length."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         # The tracing exporter is used because the newer one cannot follow a detector's data-dependent shapes.
         torch.onnx.export(
             module.eval(),
-            (example,),
+            tuple(inputs.values()),
             buffer,  # type: ignore[arg-type]
-            input_names=list(axes)[:1],
-            output_names=list(axes)[1:],
+            input_names=list(inputs),
+            output_names=[name for name in axes if name not in inputs],
             dynamic_axes=axes,
             opset_version=18,
             dynamo=False,
@@ -116,11 +134,14 @@ def _traced(module: nn.Module, example: torch.Tensor, axes: dict[str, dict[int, 
 
 
 @torch.no_grad()
-def _both_results(module: nn.Module, graph: bytes, images: torch.Tensor) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _both_results(
+    module: nn.Module, graph: bytes, inputs: dict[str, torch.Tensor]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    return [value.numpy() for value in module(images)], session.run(None, {"images": images.numpy()})
+    fed = {each.name: inputs[each.name].numpy() for each in session.get_inputs()}  # An unused input is dropped.
+    return [value.numpy() for value in module(**inputs)], session.run(None, fed)
 
 
 def _scene(*shape: int) -> torch.Tensor:

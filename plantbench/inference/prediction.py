@@ -23,7 +23,7 @@ from plantbench.reports.pictures import overlay_name
 from plantbench.runs.folder import Run
 from plantbench.tables.dataset import Reading
 
-_TABLES = ["predictions", "plants", "census", "unreadable"]
+_TABLES = ["predictions", "plants", "census", "predicted_onsets", "unreadable"]
 _PREDICT = {"detection": predict_detection, "species": predict_species, "stages": predict_stages}
 
 
@@ -42,7 +42,9 @@ def predict(
     device: str = "auto",
     **reading: Any,
 ) -> Predicted:
-    """Write `predictions.csv` and overlays, and for a detector also `plants.csv` and `census.csv`.
+    """Write `predictions.csv` and overlays.
+
+    A detector also gives `plants.csv` and `census.csv`, and a stage model `predicted_onsets.csv`.
 
     Args:
         run: A trained run, or its folder.

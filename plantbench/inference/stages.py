@@ -11,6 +11,7 @@ from plantbench.formats.images import color_of_row, is_dark
 from plantbench.formats.stage_labels import NO_LABELS
 from plantbench.inference.job import PredictionJob
 from plantbench.outputs import Outputs
+from plantbench.phenotyping.doubt import doubtful_first, predicted_onsets
 
 _POTS_PER_CHUNK = 64
 _MOMENTS_DRAWN = 30
@@ -21,14 +22,19 @@ def predict_stages(job: PredictionJob) -> None:
     # A camera at a time: its pots share their image files, and each pot is decoded from all of its frames.
     by_pot = frames.groupby("pot")
     cameras = by_pot["camera"].transform("min") if "camera" in frames else by_pot.ngroup() // _POTS_PER_CHUNK
+    onsets, predictor = [], job.model.predictor
     for camera, own in frames.groupby(cameras):
         table = job.predict(own, f"Predicting {camera}")
         if table.empty:
             continue
         job.result.images += own["image"].nunique()
         job.result.counts.update(table.sort_values("time").groupby("pot")["predicted"].last())
+        shown = table if predictor.source.depth == "height" else table[~table["dark"]]
+        onsets.append(predicted_onsets(shown, predictor.classes))
         if job.overlays:
             _draw_some_moments(job, job.overlays, own, table)
+    if onsets := [table for table in onsets if len(table)]:
+        job.add_to_table("predicted_onsets", doubtful_first(pd.concat(onsets)))
 
 
 def _read_frames(job: PredictionJob) -> pd.DataFrame:

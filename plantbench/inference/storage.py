@@ -13,6 +13,7 @@ from torch import nn
 from plantbench.errors import InputError
 from plantbench.files import write_bytes
 from plantbench.hardware import Hardware
+from plantbench.models.calling import channels_last
 from plantbench.predictors import PREDICTORS, Predictor
 from plantbench.preprocessing.sources import Source, describe, source_from
 from plantbench.runs.folder import FORMAT_VERSION
@@ -90,6 +91,6 @@ def load_model(path: Path, hardware: Hardware) -> LoadedModel:
             f"{path}: the weights no longer fit {record['model']['_target_']}. Restore the code that it was trained "
             f"with. {error}"
         ) from error
-    network.to(hardware.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    channels_last(network).to(hardware.device).eval()
     predictor = PREDICTORS[record["task"]](network, source, record["classes"], record["known"], **record["predictor"])
     return LoadedModel(predictor, hardware)

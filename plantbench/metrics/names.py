@@ -13,6 +13,10 @@ _METRICS = {
         "onset error (h)",
         "The hours for which a pot is on the wrong side of an onset, for each onset.",
     ),
+    "onset_bias_hours": ("onset bias (h)", "How late a stage is found, on average. Below 0, it is found early."),
+    "t50_bias_hours": ("t50 bias (h)", "How much too late half of the pots that reach a stage are said to do so."),
+    "false_emergence_rate": ("false emergences", "The fraction of empty pots in which a seedling is seen."),
+    "missed_emergence_rate": ("missed emergences", "The fraction of seedlings that are never seen."),
     "ap": ("AP", "COCO's average precision, over overlaps (IoU) of 0.5 to 0.95, with up to 100 boxes an image."),
     "ap50": ("AP50", "Average precision where a box needs an IoU of 0.5."),
     "ap75": ("AP75", "Average precision where a box needs an IoU of 0.75."),
@@ -27,6 +31,8 @@ _METRICS = {
     "count_bias": ("count bias", "How many plants too many are counted in an image, on average. Below 0, too few."),
     "recall50": ("recall at IoU 0.5", "The share of plants with any box: small under 32² px, huge over 512² px."),
 }
+_SIGNED = ("count_bias", "onset_bias_hours", "t50_bias_hours", "own")
+_ERROR_RATES = ("false_emergence_rate", "missed_emergence_rate")
 
 
 def usual_name(metric: str) -> str:
@@ -43,11 +49,12 @@ def explanations(metrics: list[str]) -> list[tuple[str, str]]:
 
 def is_fraction(metric: str) -> bool:
     """Fractions are shown as percentages, and higher is better. For the others, nearer to 0 is better."""
-    return metric.split("/")[0] not in ("loss", "count_mae", "count_bias", "onset_mae_hours", "own")
+    return metric.split("/")[0] not in ("loss", "count_mae", "onset_mae_hours", *_ERROR_RATES, *_SIGNED)
 
 
 def within_limits(metric: str, interval: list[float]) -> list[float]:
     """A t interval knows no limits, but a share lies between 0 and 1, and an error is never below 0."""
-    if metric.split("/")[0] in ("count_bias", "own"):
+    if metric.split("/")[0] in _SIGNED:
         return interval
-    return [min(max(end, 0.0), 1.0) if is_fraction(metric) else max(end, 0.0) for end in interval]
+    is_share = is_fraction(metric) or metric in _ERROR_RATES
+    return [min(max(end, 0.0), 1.0) if is_share else max(end, 0.0) for end in interval]

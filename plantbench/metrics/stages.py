@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from plantbench.metrics.measures import Measure, aligned, class_codes, group_codes, mean_of, ratio_of
+from plantbench.metrics.onsets import onset_measures
 from plantbench.phenotyping.decoding import paper_filter
 from plantbench.tables.truth import Truth, probability_columns
 
@@ -24,7 +25,8 @@ def measures(truth: Truth, predictions: pd.DataFrame) -> dict[str, Measure]:
         found["loss"] = mean_of(-np.log(p[np.arange(len(p)), true].clip(1e-8)), groups)
     hours = ((table["time"] - table["time"].min()) / pd.Timedelta(hours=1)).to_numpy()
     smoothed, hours_wrong, onsets = raw.copy(), np.zeros(groups.max() + 1), np.zeros(groups.max() + 1)
-    for rows in pot_rows(table):
+    pots = pot_rows(table)
+    for rows in pots:
         smoothed[rows] = paper_filter(raw[rows])
         # A frame lasts until the next. For a path that never goes back, this is the sum of the errors of its onsets.
         # It never falls when a right frame is made wrong, and nor can a prediction add onsets to be divided by.
@@ -34,4 +36,5 @@ def measures(truth: Truth, predictions: pd.DataFrame) -> dict[str, Measure]:
     found |= {"raw_accuracy": mean_of(raw == true, groups), "smoothed_accuracy": mean_of(smoothed == true, groups)}
     for name in sorted(table["species"].dropna().unique()) if "species" in table else []:
         found[f"smoothed_accuracy/{name}"] = mean_of(smoothed == true, groups, (table["species"] == name).to_numpy())
-    return found | {"accuracy": mean_of(said == true, groups), "onset_mae_hours": ratio_of(hours_wrong, onsets)}
+    found |= {"accuracy": mean_of(said == true, groups), "onset_mae_hours": ratio_of(hours_wrong, onsets)}
+    return found | onset_measures(true, said, hours, pots, groups, truth.classes)

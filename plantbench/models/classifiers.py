@@ -15,6 +15,8 @@ class TimmClassifier(nn.Module):
     While training, images are shrunk by `train_scale`, though not below 64 px or for a network built for one size.
     """
 
+    takes_windows = False
+
     def __init__(
         self,
         num_classes: int,
@@ -49,6 +51,8 @@ class TimmClassifier(nn.Module):
 
 class FrozenBackbone(nn.Module):
     """A linear layer on a fixed backbone, whose features are computed once and serve every fold."""
+
+    takes_windows = False
 
     def __init__(
         self,
@@ -86,6 +90,7 @@ class GarbougeCNN(nn.Module):
     """The four-block network of Garbouge et al., which the RGB-D paper trains."""
 
     keeps_input_in_float32 = True
+    takes_windows = False
 
     def __init__(self, num_classes: int, input_size: int = 64, padding: str = "same", in_channels: int = 3) -> None:
         super().__init__()

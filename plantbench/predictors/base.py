@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import nn
@@ -55,8 +56,12 @@ class Predictor(ABC):
         """The predictor that makes the table from the averaged outputs of these."""
         return self
 
+    def reading_order(self, samples: pd.DataFrame) -> np.ndarray:
+        """The rows, in the order in which `batches` can use their pixels without keeping many."""
+        return np.arange(len(samples))
+
     @abstractmethod
-    def batches(self, items: Iterable[tuple[int, Item]]) -> Iterator[Any]:
+    def batches(self, samples: pd.DataFrame, items: Iterable[tuple[int, Item]]) -> Iterator[Any]:
         """Samples, each given as its row and its pixels, in batches that suit the device."""
 
     @abstractmethod

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from plantbench.batches import ClassificationBatch, CropBatch, CropExample
+from plantbench.batches import ClassificationBatch, CropBatch, CropExample, hours_of
 from plantbench.errors import PlantbenchError
+from plantbench.models.calling import logits_of
 from plantbench.predictors.base import Predictor, in_batches
 from plantbench.preprocessing.sources import CutOuts, Item, PotCrops
 from plantbench.tables.truth import probability_columns
@@ -31,12 +32,12 @@ def crop_batches(
 class ClassificationPredictor(Predictor):
     source: CutOuts | PotCrops
 
-    def batches(self, items: Iterable[tuple[int, Item]]) -> Iterator[CropBatch]:
+    def batches(self, samples: pd.DataFrame, items: Iterable[tuple[int, Item]]) -> Iterator[ClassificationBatch]:
         return crop_batches(items, self.source, self.device)
 
     def probabilities(self, batch: ClassificationBatch) -> np.ndarray:
         """(B, classes). A class that the network has no output for gets 0."""
-        logits = self.network(batch.inputs(self.device)).float()
+        logits = logits_of(self.network, batch.inputs(self.device), hours_of(batch), len(self.known))
         if not logits.isfinite().all():
             raise PlantbenchError("The network's output is not a number: training diverged. Lower optim.lr.")
         probabilities = np.zeros((len(logits), len(self.classes)), np.float32)

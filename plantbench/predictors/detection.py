@@ -72,7 +72,7 @@ class DetectionPredictor(Predictor):
     def for_ensemble(self, members: list["DetectionPredictor"]) -> "DetectionPredictor":
         return replace(self, threshold=float(np.mean([member.threshold for member in members])))
 
-    def batches(self, items: Iterable[tuple[int, Item]]) -> Iterator[SceneBatch]:
+    def batches(self, samples: pd.DataFrame, items: Iterable[tuple[int, Item]]) -> Iterator[SceneBatch]:
         examples, pixels = [], 0
         for row, scene in items:
             examples.append(SceneExample(scene, row))

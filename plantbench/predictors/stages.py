@@ -1,18 +1,22 @@
 """Giving each frame of a pot its growth stage, with the help of the pot's other frames."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from plantbench.batches import CropBatch
+from plantbench.batches import ClassificationBatch, CropBatch, WindowBatch
 from plantbench.errors import InputError
 from plantbench.metrics.stages import pot_rows
 from plantbench.phenotyping.decoding import advancing_path, paper_filter
-from plantbench.predictors.classification import ClassificationPredictor
-from plantbench.preprocessing.sources import PotCrops
+from plantbench.predictors.base import in_batches
+from plantbench.predictors.classification import ClassificationPredictor, crops_per_batch
+from plantbench.predictors.windows import filled_windows
+from plantbench.preprocessing.sources import Item, PotCrops
+from plantbench.preprocessing.windows import Windowing
 
 
 class FrameOutput(NamedTuple):
@@ -23,14 +27,33 @@ class FrameOutput(NamedTuple):
 
 @dataclass
 class StagePredictor(ClassificationPredictor):
-    """`decoder` is `path` (the likeliest that never goes back), `paper` (its filter) or `raw`."""
+    """`decoder` is `path` (the likeliest that never goes back), `paper` (its filter) or `raw`.
+
+    `window` and `spread` are those of the `StageDataModule` that the network was trained with.
+    """
 
     task = "stages"
     source: PotCrops
     decoder: str = "path"
+    window: int = 1
+    spread: bool = False
 
     def settings(self) -> dict[str, Any]:
-        return {"decoder": self.decoder}
+        return {"decoder": self.decoder, "window": self.window, "spread": self.spread}
+
+    def reading_order(self, samples: pd.DataFrame) -> np.ndarray:
+        if self.window == 1 or samples.empty:
+            return super().reading_order(samples)
+        windows = Windowing(self.window, self.spread).for_prediction(samples)
+        return pd.unique(np.concatenate([window.rows for window in windows]))
+
+    def batches(self, samples: pd.DataFrame, items: Iterable[tuple[int, Item]]) -> Iterator[ClassificationBatch]:
+        if self.window == 1:
+            return super().batches(samples, items)
+        windows = Windowing(self.window, self.spread).for_prediction(samples)
+        examples = filled_windows(windows, ((row, self.source.unpack(item)) for row, item in items))
+        batch_size = max(1, crops_per_batch(self.source.size, self.device) // self.window)
+        return map(WindowBatch.collate, in_batches(examples, batch_size))
 
     def loose_samples(self, images: pd.DataFrame, times: Sequence[Any] | None) -> pd.DataFrame:
         """With `times`, the images are frames of one pot. Without, each shows a pot of its own."""
@@ -43,7 +66,10 @@ class StagePredictor(ClassificationPredictor):
         except (TypeError, ValueError) as error:
             raise InputError("Give times as datetimes, or as text like 2022-04-03 14:30.") from error
 
-    def predict_batch(self, batch: CropBatch) -> list[FrameOutput]:
+    def predict_batch(self, batch: CropBatch | WindowBatch) -> list[FrameOutput]:
+        if isinstance(batch, WindowBatch):
+            outputs = map(FrameOutput, self.probabilities(batch), batch.frames.usable, batch.frames.dark)
+            return list(compress(outputs, batch.answers))
         return list(map(FrameOutput, self.probabilities(batch), batch.usable, batch.dark))
 
     def average(self, outputs: list[FrameOutput]) -> FrameOutput:

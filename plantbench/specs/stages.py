@@ -30,10 +30,14 @@ class StageSpec(ClassificationSpec):
         "data.start",
         "data.interval_minutes",
         "data.depth_unit_mm",
+        "data.follow_trays",
         "data.pair_seconds",
         "data.depth",
         "data.depth_as",
         "data.skip_dark",
+        "data.window",
+        "data.spread",
+        "data.overgrown",
     )
     report_sections = ("timelines", "confusions")
     counted_unit = "Pots at the end"

@@ -53,6 +53,7 @@ class Reading:
     interval_minutes: float | None = None
     depth_unit_mm: float | None = None
     color_bits: int | None = None
+    follow_trays: bool = True
 
 
 @dataclass

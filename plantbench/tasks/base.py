@@ -18,6 +18,7 @@ from plantbench.datamodules import PlantDataModule
 from plantbench.errors import InputError, listed
 from plantbench.metrics.names import is_fraction
 from plantbench.models.backbones import backbone_parameters
+from plantbench.models.calling import channels_last
 from plantbench.optim import ConstantSchedule, PlateauSchedule
 from plantbench.predictors import PREDICTORS, Predictor
 from plantbench.scoring import OWN, has_labels, own_score, score_part
@@ -67,7 +68,7 @@ class PlantTask(LightningModule, ABC):
         compile: bool = False,
     ) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)
+        self.network = channels_last(network)
         self.make_optimizer, self.make_scheduler = optimizer, scheduler
         self.scheduler_interval, self.backbone_lr_share = scheduler_interval, backbone_lr_share
         self.own_metrics, self.is_compiled = dict(metrics or {}), compile

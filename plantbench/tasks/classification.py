@@ -11,10 +11,10 @@ from torch import nn
 from torchmetrics import Metric
 from torchmetrics.functional.classification import multiclass_accuracy
 
-from plantbench.batches import UNLABELLED, ClassificationBatch
-from plantbench.errors import InputError
+from plantbench.batches import UNLABELLED, ClassificationBatch, hours_of
 from plantbench.losses import CrossEntropy
 from plantbench.metrics.measures import class_codes
+from plantbench.models.calling import check_window, logits_of
 from plantbench.tables.truth import probability_columns
 from plantbench.tasks.base import OwnMetric, PlantTask
 
@@ -44,22 +44,25 @@ class ClassificationTask(PlantTask):
     def mixes_images(self) -> bool:
         return self.mixup > 0 or self.cutmix > 0
 
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        check_window(self.network, getattr(self.data, "window", 1))
+
     def training_values(self, batch: ClassificationBatch) -> dict[str, torch.Tensor]:
+        inputs, own_fraction = self._mixed(batch.inputs()) if self.mixes_images else (batch.inputs(), 1.0)
+        logits, labels = logits_of(self.network, inputs, hours_of(batch), self.data.num_classes), batch.labels.flatten()
         if self.mixes_images:
-            inputs, own_fraction = self._mixed(batch.inputs())
-            logits = self._logits(inputs)
-            own, other = self._mean_loss(logits, batch.labels), self._mean_loss(logits, batch.labels.flip(0))
+            own, other = self._mean_loss(logits, labels), self._mean_loss(logits, batch.labels.flip(0).flatten())
             return {"loss": own_fraction * own + (1 - own_fraction) * other}
-        logits = self._logits(batch.inputs())
         accuracy = multiclass_accuracy(
-            logits.argmax(dim=1), batch.labels, average="micro", ignore_index=self._ignored_label, validate_args=False
+            logits.argmax(dim=1), labels, average="micro", ignore_index=self._ignored_label, validate_args=False
         )
-        return {"loss": self._mean_loss(logits, batch.labels), "accuracy": accuracy}
+        return {"loss": self._mean_loss(logits, labels), "accuracy": accuracy}
 
     @property
     def _ignored_label(self) -> int | None:
         """Picking out the labelled examples makes a GPU wait, so it is done only where some may be unlabelled."""
-        return UNLABELLED if getattr(self.data, "skip_dark", False) else None
+        return UNLABELLED if getattr(self.data, "skip_dark", False) or getattr(self.data, "window", 1) > 1 else None
 
     def _mixed(self, images: torch.Tensor) -> tuple[torch.Tensor, float]:
         """Mix each image with its partner in the reversed batch. Also returns the fraction that is its own.
@@ -69,17 +72,10 @@ class ClassificationTask(PlantTask):
         if self.cutmix and (not self.mixup or np.random.random() < 0.5):
             own_fraction = np.random.beta(self.cutmix, self.cutmix)
             (top, bottom, left, right), own_fraction = cutmix_bbox_and_lam(images.shape, own_fraction)
-            images[:, :, top:bottom, left:right] = images.flip(0)[:, :, top:bottom, left:right]
+            images[..., top:bottom, left:right] = images.flip(0)[..., top:bottom, left:right]
             return images, float(own_fraction)
         own_fraction = np.random.beta(self.mixup, self.mixup)
         return images.flip(0).lerp(images, own_fraction), own_fraction
-
-    def _logits(self, inputs: torch.Tensor) -> torch.Tensor:
-        logits, wanted = self.network(inputs), (len(inputs), self.data.num_classes)
-        got = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
-        if got != wanted:
-            raise InputError(f"The model must return logits of shape {wanted}, but gave {got}. See docs/models.md.")
-        return logits.float()
 
     def _mean_loss(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         if self._ignored_label is not None:

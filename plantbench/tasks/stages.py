@@ -10,12 +10,14 @@ from plantbench.tasks.classification import ClassificationTask, Loss
 
 
 class StageTask(ClassificationTask):
-    """Trains a classifier of single frames on a `StageDataModule`, and decodes each pot's frames together.
+    """Trains a classifier of frames on a `StageDataModule`, and decodes each pot's frames together.
 
     It monitors `val/loss`, the cross-entropy of the predictions before decoding.
 
     Args:
-        network: Takes (B, `in_channels`, S, S) crops, and returns (B, `num_classes`) logits.
+        network: Takes (B, `in_channels`, S, S) crops, and returns (B, `num_classes`) logits. If the datamodule
+            has a `window` of T frames, it takes (B, T, `in_channels`, S, S), and (B, T) `hours` if it names that
+            argument, and returns (B, T, `num_classes`).
         loss: Takes logits and labels. The default is cross-entropy; `plantbench.losses` has ordinal ones.
         decoder: `path` for the likeliest sequence of stages that never goes back, `paper` for the RGB-D paper's
             filter, or `raw` for each frame's own likeliest stage. It has no effect on training.

@@ -11,6 +11,6 @@ def test_the_demo_prints_three_tasks_scores_and_writes_one_report(monkeypatch):
     }
     monkeypatch.setattr(demonstration, "_RUNS", short)
     said, page = command("demo").out, Path("demo/report.html").read_text()
-    for task, metric in (("species", "macro_f1"), ("detection", "ap_dense"), ("stages", "onset_mae_hours")):
+    for task, metric in (("species", "macro F1"), ("detection", "AP50"), ("stages", "onset error")):
         assert f"{task}, partial: 1 of 3 folds, simulated data" in said
         assert metric in said and metric in page

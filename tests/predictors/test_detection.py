@@ -21,7 +21,7 @@ def found_in(tmp_path, boxes, scale):
     source = Scenes(scale)
     predictor = DetectionPredictor(GreenBlobs(1), source, ["plant"], ["plant"], crop=192, levels=4)
     items = source.render(tmp_path, Photograph(np.arange(1), "a.png", None, (4096, 3000), None))
-    (batch,) = predictor.batches(enumerate(items))
+    (batch,) = predictor.batches(None, enumerate(items))
     return predictor, predictor.predict_batch(batch)
 
 
