@@ -10,7 +10,14 @@ ROWS = {
     row.__name__: row
     for row in (
         *(accuracy.seedlings, accuracy.frozen, accuracy.soy, accuracy.soy_faster_rcnn, accuracy.plant_sizes),
-        *(stages.stages, stages.stage_timing, stages.komatsuna, accuracy.fine_tuning, accuracy.paper_steps),
+        *(
+            stages.stages,
+            stages.stage_timing,
+            stages.komatsuna,
+            stages.archive,
+            accuracy.fine_tuning,
+            accuracy.paper_steps,
+        ),
         *(prediction.predict_species, prediction.predict_boxes, prediction.predict_tray, prediction.tray_memory),
         *(tables.scoring, tables.leaderboard, tables.start_up, tables.first_step, tables.depth, commands.every_command),
     )

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -102,3 +103,21 @@ def komatsuna(bench: Bench) -> Iterator[Line]:
     yield Line(
         "komatsuna, five plants (ratio of errors)", percent(ours), percent(paper), (1 - mean(paper)) / (1 - mean(ours))
     )
+
+
+def archive(bench: Bench) -> Iterator[Line]:
+    """`prepare` on simulated zips in the RGB-D archive's shape, at two sizes, and projected to its size."""
+    for what, pot_px, size, lengths in (("1800×1080", 144, 64, (10, 50)), ("small", 16, 16, (100, 1000))):
+        counts, costs = [], []
+        for frames in lengths:
+            settings = {"trays": 1, "grid": (7, 12), "pot_px": pot_px, "minutes": 7 * 24 * 60 / frames}
+            root = bench.simulated(
+                f"archive-{pot_px}-{frames}", plantbench.simulate_timelapse, layout="archive", **settings
+            )
+            with TemporaryDirectory(dir=bench.work) as cache:
+                overrides = [f"data.root={root}", f"data.size={size}", f"cache.dir={cache}", "model.pretrained=false"]
+                costs.append(command("prepare", "experiment=stages", *overrides))
+            counts.append(len(plantbench.read_dataset(root, plantbench.Reading(follow_trays=False)).images))
+            yield Line(f"`prepare` on {counts[-1]:,} simulated pot frames in {what} images", str(costs[-1]))
+        seconds, megabytes = np.polyval(np.polyfit(counts, [[c.seconds, c.megabytes] for c in costs], 1), 762_000)
+        yield Line("projected to 762,000", f"{seconds:,.0f} s, {megabytes:,.0f} MB")

@@ -22,9 +22,9 @@ def means(scores):
 def test_a_stored_run_benchmark_and_submission_give_the_stored_scores(task):
     run, benchmark = plantbench.Run(STORED / task / "run"), STORED / task / "benchmark"
     stored = means(json.loads((run.path / "scores.json").read_text()))
-    assert means(run.score(run.predictions)) == pytest.approx(stored)
-    for entry in (STORED / task / "submission.zip", run):
-        assert means(plantbench.score(entry, benchmark)) == pytest.approx(stored)
+    scored = [plantbench.score(entry, benchmark) for entry in (STORED / task / "submission.zip", run)]
+    for scores in map(means, [run.score(run.predictions), *scored]):
+        assert {name: scores[name] for name in stored} == pytest.approx(stored)  # There may be newer metrics too.
     assert "Worst mistakes" in plantbench.report([run], "report.html").read_text()
 
 

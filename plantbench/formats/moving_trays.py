@@ -1,5 +1,6 @@
 """Keeping each pot's box on its pot when a tray is bumped, or put back the other way round."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +33,12 @@ def follow_trays(dataset: Dataset, frames: pd.DataFrame, cache: Path | None) -> 
         }
         key = digest([_RULES, shots["digest"].tolist(), {name: each.tolist() for name, each in boxes.items()}])
         store = cache / "trays" / f"{key}.json" if cache else None
-        (found,) = remembered(
-            store, {"": key}, lambda _, shots=shots, boxes=boxes: _measured(dataset.root, shots, boxes), ""
-        )
+        (found,) = remembered(store, {"": key}, partial(_measured, dataset.root, shots, boxes), "")
         tables += [_with_poses(dataset, rows, shots["image"].tolist(), found[name]) for name, rows in trays.items()]
     return pd.concat(tables) if tables else frames
 
 
-def _measured(root: Path, shots: pd.DataFrame, boxes: dict[str, np.ndarray]) -> dict[str, dict[str, Any]]:
+def _measured(root: Path, shots: pd.DataFrame, boxes: dict[str, np.ndarray], _name: str) -> dict[str, dict[str, Any]]:
     """For each tray: the numbers of the `lit` frames, its `poses` in those, and whether it `is_steady`."""
     scale = min(1, POT_PX / np.median(sides(np.concatenate(list(boxes.values())))))
     followers, lit = {name: Follower(each * scale) for name, each in boxes.items()}, []

@@ -10,8 +10,8 @@ from plantbench.formats import read_dataset
 from plantbench.formats.images import color_of_row, is_dark
 from plantbench.formats.stage_labels import NO_LABELS
 from plantbench.inference.job import PredictionJob
+from plantbench.inference.onsets import doubtful_first, predicted_onsets
 from plantbench.outputs import Outputs
-from plantbench.phenotyping.doubt import doubtful_first, predicted_onsets
 
 _POTS_PER_CHUNK = 64
 _MOMENTS_DRAWN = 30

@@ -1,21 +1,22 @@
 """How any network, stock or the user's, is laid out in memory and called."""
 
+import inspect
+
 import torch
 from torch import nn
 
 from plantbench.errors import InputError
-from plantbench.targets import names_argument
 
 
 def channels_last(network: nn.Module) -> nn.Module:
     """That layout is faster for images. torch refuses it for a network with 3-D convolutions."""
     if any(value.ndim == 5 for value in [*network.parameters(), *network.buffers()]):
         return network
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 def takes_hours(network: nn.Module) -> bool:
-    return names_argument(network.forward, "hours")
+    return "hours" in inspect.signature(network.forward).parameters
 
 
 def logits_of(network: nn.Module, inputs: torch.Tensor, hours: torch.Tensor | None, classes: int) -> torch.Tensor:

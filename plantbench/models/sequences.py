@@ -41,7 +41,7 @@ class BeforeAndAfter(_FrameEncoder):
     """Judges each frame by itself, by what has been seen in the pot so far, and by what is still to be seen.
 
     A neighbour's leaf is then no seedling, since nothing emerged before it, and a seedling that has died keeps its
-    stage. The model is told neither times nor positions, and a repeated frame changes nothing, so it has no clock.
+    stage. The model is told neither times nor positions, and a maximum cannot count frames, so it has no clock.
     """
 
     def __init__(
@@ -72,8 +72,9 @@ class _Context(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.evidence = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-        self.mix = nn.Sequential(nn.Linear(3 * width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
-        nn.init.zeros_(self.mix[-1].weight)  # The model starts as a classifier of single frames.
+        first, last = nn.Linear(3 * width, 2 * width), nn.Linear(2 * width, width)
+        self.mix = nn.Sequential(first, nn.GELU(), last)
+        nn.init.zeros_(last.weight)  # The model starts as a classifier of single frames.
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         evidence = self.evidence(features)

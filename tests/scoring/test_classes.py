@@ -57,6 +57,12 @@ def test_stage_scores_of_a_worked_example():
             "smoothed_accuracy/bean": 5 / 8,
             "accuracy": 4 / 8,
             "onset_mae_hours": (6 + 1) / 2,  # stage 1 at 9 h for 3 h; stage 2, at 10 h, missed until the end at 11 h
+            **{"false_emergence_rate": None, "missed_emergence_rate": 0},
+            **{
+                f"{kind}_bias_hours/{stage}": hours
+                for kind in ("onset", "t50")
+                for stage, hours in (("s1", 6), ("s2", None))
+            },
         }
     )
 
