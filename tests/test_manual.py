@@ -24,8 +24,9 @@ SHORTER = {
         "model.name=resnet10t",
         "model.pretrained=false",
         "data.size=32",
+        "optim=adamw_cosine",
         "optim.lr=2e-3",
-        "trainer.max_steps=300",
+        "trainer.max_steps=200",
     ],
     "paper/oppd_species": [*SMALL, "data.size=24", "trainer.max_steps=2", "cv.only=0"],
     "paper/oppd_detection": [

@@ -15,7 +15,7 @@ _SHARED = ["model.name=resnet10t", "model.pretrained=false", "cv.folds=3", "opti
 _RUNS = {
     "species": ("trays", ["data.size=48", "trainer.max_epochs=8"]),
     "detection": ("trays", ["data.size=128", "data.plant_px=10", "trainer.max_steps=200"]),
-    "stages": ("timelapse", ["data.size=48", "trainer.max_epochs=4"]),
+    "stages": ("timelapse", ["data.size=48", "optim=adamw_cosine", "trainer.max_epochs=4"]),
 }
 
 

@@ -8,7 +8,7 @@ _METRICS = {
     "loss": ("loss", "Cross-entropy: how little probability the right class got. Lower is better."),
     "recall": ("recall", "The share of this class's samples that were recognised."),
     "smoothed_accuracy": ("smoothed accuracy", "Accuracy after the RGB-D paper's filter over each pot's frames."),
-    "raw_accuracy": ("raw accuracy", "Accuracy of each frame by itself."),
+    "raw_accuracy": ("raw accuracy", "Accuracy of each frame's likeliest stage, before any filter or decoding."),
     "onset_mae_hours": (
         "onset error (h)",
         "The hours for which a pot is on the wrong side of an onset, for each onset.",
