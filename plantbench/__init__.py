@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from plantbench.challenge.ranking import leaderboard
     from plantbench.challenge.submission import score, submit
     from plantbench.commands.ablation import table
+    from plantbench.commands.census import census
     from plantbench.commands.emergence import kinetics
     from plantbench.commands.inspection import inspect
     from plantbench.commands.plant_ids import track
@@ -33,6 +34,7 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 # Imported when first used: torch alone takes seconds, and most commands never need it.
 _MODULES = {
     "commands.ablation": ["table"],
+    "commands.census": ["census"],
     "commands.emergence": ["kinetics"],
     "commands.inspection": ["inspect"],
     "commands.plant_ids": ["track"],

@@ -127,6 +127,8 @@ class DetectionBatch(NamedTuple):
 
     def inputs(self, device: torch.device | None = None) -> list[torch.Tensor]:
         """Each image as (3, H, W) float32 from 0 to 1."""
+        if len({image.shape for image in self.color}) == 1:
+            return list(network_input(torch.stack(self.color), device=device))
         return [network_input(image[None], device=device)[0] for image in self.color]
 
 

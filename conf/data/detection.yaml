@@ -9,4 +9,4 @@ name: detection
 task: detection
 default_epochs: 10
 default_steps: 1500
-data: {size: 128, batch_size: 8, plant_px: 13}
+data: {size: 128, batch_size: 32, plant_px: 13, enlarge: 2, paste: 0}

@@ -1,4 +1,4 @@
-defaults: [adamw_cosine, _self_]
+defaults: [muon_cosine, _self_]
 lr: 2e-3
 backbone_lr_share: 0.35
-hold: 0.7
+hold: 0.3

@@ -99,3 +99,29 @@ def kinetics(
         ]
         shown.print()
     print("", *result.notes, *([f"Curves: {out / 'kinetics.html'}"] if out else []), sep="\n")
+
+
+@app.command(rich_help_panel=PANEL)
+@reading_options("column")
+def census(
+    predicted: Annotated[Path, typer.Argument(help="The folder that predict wrote for a detector.")],
+    out: Annotated[Path, typer.Option(help="The folder for CSV files, a workbook, a page and figure files.")],
+    samples: Annotated[Path | None, typer.Option(help="A sheet of image, treatment, plot, area and quadrat.")] = None,
+    checked: Annotated[Path | None, typer.Option(help="Hand counts of a random sample: image, species, count.")] = None,
+    control: Annotated[str | None, typer.Option(help="The treatment that the others are given in percent of.")] = None,
+    area: Annotated[float | None, typer.Option(help="Square metres in a photograph, if predict was not told.")] = None,
+    check: Annotated[int | None, typer.Option(help="Photographs of each treatment to draw for counting.")] = None,
+    json: Json = False,
+    **reading: Any,
+) -> None:
+    """Plants per square metre by treatment and species, with plots as the replicates."""
+    from plantbench.reports.census_tables import census_tables
+    from plantbench.reports.text import print_lines
+
+    result = plantbench.census(predicted, out, samples, checked, control=control, area=area, check=check, **reading)
+    if json:
+        table = loads(result.table.to_json(orient="records"))
+        return print_json({"census": table, "method": result.method, "notes": result.notes})
+    for shown in census_tables(result.table):
+        shown.print()
+    print_lines(["", *result.notes, f"Page: {out / 'census.html'}"])

@@ -17,6 +17,24 @@ if TYPE_CHECKING:
 
 PANEL = "Train and predict"
 Folds = Annotated[str, typer.Option(help="One fold's model, or the mean of several: 0,1,2 or all.")]
+Scale = Annotated[
+    str, typer.Option(help="For photographs of another size than in training: auto, frame, pixels, or a factor.")
+]
+Thresholds = Annotated[
+    list[str] | None, typer.Option(help="The score from which plants are counted: 0.3, or SPECIES=0.3 for each.")
+]
+
+
+def _threshold(texts: list[str] | None) -> float | dict[str, float] | None:
+    if not texts:
+        return None
+    try:
+        by_name = {name: float(value) for name, _, value in (text.rpartition("=") for text in texts)}
+    except ValueError as error:
+        raise plantbench.InputError(f"--threshold {' '.join(texts)}: write it like 0.3, or like dock=0.3.") from error
+    if "" in by_name and len(texts) > 1:
+        raise plantbench.InputError("Give one --threshold for all species, or name the species in each.")
+    return by_name.get("", by_name)
 
 
 def _print_scores(run: "Run", more: list[str]) -> None:
@@ -117,22 +135,27 @@ def predict(
     area: Annotated[float | None, typer.Option(help="Square metres in one image, or in its region.")] = None,
     region: Annotated[str | None, typer.Option(help="Count only here: 'x,y x,y' corners, or a polygon.")] = None,
     track: Annotated[bool, typer.Option("--track", help="Follow plants through each tray's images.")] = False,
+    scale: Scale = "auto",
+    threshold: Thresholds = None,
+    correct: Annotated[int, typer.Option(help="Copy this many of the most doubtful photographs, for correcting.")] = 0,
     pots: Pots = None,
     device: Device = "auto",
     json: Json = False,
     **reading: Any,
 ) -> None:
     """Apply a run to new images or time-lapses, and write CSV tables and overlays."""
+    from plantbench.reports.findings import NOT_TESTED
     from plantbench.reports.text import SIMULATED, TextTable
     from plantbench.specs import SPECS
 
+    reading |= {"scale": scale, "threshold": _threshold(threshold), "correct": correct}
     result = plantbench.predict(
         run, path, out, fold, overlays, species, area, region, track, pots, device=device, **reading
     )
     unreadable = [str(error) for error in result.unreadable]
     if json:
         about = {"unreadable": unreadable, "simulated": result.simulated, "notes": result.notes}
-        print_json({"images": result.images, "counts": result.counts, **about})
+        print_json({"images": result.images, "counts": result.counts, "cautions": result.cautions, **about})
     else:
         unit = SPECS[plantbench.Run(run).task].counted_unit
         header, rows = ["", unit], [[name, f"{count:,}"] for name, count in sorted(result.counts.items())]
@@ -140,8 +163,16 @@ def predict(
             header.append("Mean per m²")
             for row in rows:
                 row.append(f"{result.counts[row[0]] / result.images / area:,.2f}")
+        if result.cautions:
+            header.append("Caution")
+            for row in rows:
+                caution = result.cautions.get(row[0], "")
+                if caution not in ("", NOT_TESTED):
+                    row[1:] = ["–"] * len(row[1:])
+                row.append(caution)
         notes = [SIMULATED, *result.notes] if result.simulated else result.notes
-        TextTable(f"{result.images:,} images", header, rows, [*notes, f"Tables are in {out}"]).print()
+        notes = [*notes, f"Tables are in {out}"]
+        TextTable(f"{result.images:,} images", header, rows, notes, texts=int(bool(result.cautions))).print()
     if unreadable:
         raise plantbench.InputError(
             "\n".join([f"{len(unreadable):,} left out, as {out / 'unreadable.csv'} lists:", *unreadable[:20]])
@@ -158,6 +189,8 @@ def evaluate(
     labels: Annotated[Path | None, typer.Option(help="A time-lapse's labels, if they are not in its folder.")] = None,
     pots: Pots = None,
     skip_faulty: Annotated[bool, typer.Option("--skip-faulty", help="Leave out whatever has an error.")] = False,
+    scale: Scale = "auto",
+    threshold: Thresholds = None,
     device: Device = "auto",
     json: Json = False,
     **reading: Any,
@@ -165,6 +198,7 @@ def evaluate(
     """Score a trained run on other labelled data."""
     from plantbench.reports.findings import print_scores
 
+    reading |= {"scale": scale, "threshold": _threshold(threshold)}
     scores = plantbench.evaluate(
         run, path, fold, format, labels, pots, skip_faulty=skip_faulty, device=device, **reading
     )

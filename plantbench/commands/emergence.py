@@ -1,6 +1,5 @@
 """`plantbench kinetics`."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from plantbench.outputs import Outputs
 from plantbench.phenotyping.kinetics import between_lots, fit_censored, indices
 from plantbench.reports.kinetics_page import kinetics_page
 from plantbench.reports.text import SIMULATED
-from plantbench.tables.columns import ChosenColumns
+from plantbench.tables.columns import ChosenColumns, in_natural_order
 from plantbench.tables.sheets import Conventions
 from plantbench.tables.times import Clock
 from plantbench.tables.writing import spreadsheet_csv, xlsx_bytes
@@ -84,7 +83,7 @@ def kinetics(
 
     pooled, fits, lots, tests = {}, {}, [], []
     for stage, rows in read.table.groupby("stage", sort=False):
-        of_lots = sorted(rows.groupby("lot"), key=lambda pair: _in_natural_order(pair[0]))
+        of_lots = sorted(rows.groupby("lot"), key=lambda pair: in_natural_order(pair[0]))
         pooled[stage] = {name: own.groupby(["start", "end"], as_index=False)["count"].sum() for name, own in of_lots}
         fits[stage] = {name: fit for name, own in pooled[stage].items() if (fit := fit_censored(own))}
         for name, own in pooled[stage].items():
@@ -134,8 +133,3 @@ def _read(
 def _refuse_options(options: dict[str, Any], reason: str) -> None:
     if given := [f"--{name.replace('_', '-')}" for name, value in options.items() if value is not None]:
         raise InputError(f"{listed(given)} has no effect, since {reason}. Remove it.")
-
-
-def _in_natural_order(name: str) -> list[Any]:
-    """So that 8 °C comes before 16 °C."""
-    return [float(part) if number % 2 else part for number, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]

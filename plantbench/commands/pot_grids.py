@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from plantbench.commands.pots_file import add_pots
@@ -19,16 +18,7 @@ from plantbench.outputs import Outputs
 from plantbench.phenotyping.pots import pot_grid
 from plantbench.reports.pictures import color_of, overlay
 from plantbench.tables.dataset import BOX, Fault, Reading
-
-
-def points(text: str, option: str) -> np.ndarray:
-    """(N, 2) from numbers in pairs, with any punctuation between."""
-    numbers = re.findall(r"-?\d+(?:\.\d+)?", text)
-    if not numbers or len(numbers) % 2 or re.search(r"[A-Za-z]", text):
-        raise InputError(
-            f"{option} '{text}' is not a list of x,y pixel positions, such as '10,20 300,22 298,210 12,208'."
-        )
-    return np.array(numbers, float).reshape(-1, 2)
+from plantbench.tables.points import points
 
 
 def pots(

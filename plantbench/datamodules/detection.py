@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,15 @@ from plantbench.datamodules.examples import Examples
 from plantbench.datamodules.sampler import ExampleKey
 from plantbench.datamodules.scenes import DetectionExamples, SceneExamples
 from plantbench.errors import InputError
+from plantbench.phenotyping.appearance import appearance, usual_ranges
 from plantbench.predictors.base import in_batches
 from plantbench.predictors.detection import PIXELS_PER_BATCH
 from plantbench.preprocessing.pyramid import Pyramid, fit_pyramid
 from plantbench.preprocessing.sources import Scenes, fitted_size
 from plantbench.specs import SPECS
 from plantbench.tables.dataset import BOX
+
+_IMAGES_FOR_APPEARANCE = 200
 
 
 class DetectionDataModule(PlantDataModule):
@@ -30,7 +35,9 @@ class DetectionDataModule(PlantDataModule):
         fold: Which fold's training, validation and test splits are served.
         size: The side of a training crop in pixels.
         batch_size: The examples in a training batch, over all devices.
-        plant_px: Images are scaled down until nine in ten training plants are about this large or larger.
+        plant_px: Images are scaled until nine in ten training plants are about this large or larger.
+        enlarge: The most by which images are enlarged for that.
+        paste: The fraction of crops into which plants from other images are pasted, mostly rare ones.
         sides: The shortest and the longest side to which whole images are fitted, instead of taking crops.
         **settings: Those of `PlantDataModule`, such as `cv` or `augment`. With `classes="all"`, plants keep their
             species instead of forming one class.
@@ -46,6 +53,8 @@ class DetectionDataModule(PlantDataModule):
         batch_size: int = 8,
         *,
         plant_px: float = 13,
+        enlarge: float = 1.0,
+        paste: float = 0.0,
         sides: Sequence[int] | None = None,
         **settings: Any,
     ) -> None:
@@ -56,11 +65,13 @@ class DetectionDataModule(PlantDataModule):
         plants = training.dropna(subset="label").query("not crowd")
         if plants.empty:
             raise InputError(f"{root}: the training split of fold {fold} has no plants. Use fewer folds, or more data.")
+        self.paste = paste
         self.pyramid: Pyramid | None = None
         if sides:
             self._source = Scenes(sides=tuple(sides))
         else:
-            scale, self.pyramid = fit_pyramid(plants[BOX].to_numpy(float), size or fitted_size(training), plant_px)
+            crop = size or fitted_size(training)
+            scale, self.pyramid = fit_pyramid(plants[BOX].to_numpy(float), crop, plant_px, enlarge)
             self._source = Scenes(scale)
 
     @property
@@ -69,7 +80,13 @@ class DetectionDataModule(PlantDataModule):
 
     @property
     def predictor_settings(self) -> dict[str, Any]:
-        return {"crop": self.pyramid.crop, "levels": self.pyramid.levels} if self.pyramid else {}
+        return {"appearance": self._appearance} | (asdict(self.pyramid) if self.pyramid else {})
+
+    @cached_property
+    def _appearance(self) -> dict[str, list[float]]:
+        rows = self.dataset.rows_of(self.splits["train"])
+        evenly_spread = rows[:: math.ceil(len(rows) / _IMAGES_FOR_APPEARANCE)]
+        return usual_ranges([appearance(self.pixels[row].pixels) for row in evenly_spread])
 
     def describe_examples(self) -> str:
         if self.pyramid:
@@ -79,7 +96,7 @@ class DetectionDataModule(PlantDataModule):
     def train_dataset(self) -> Examples:
         split = self.splits["train"]
         rows = self.dataset.rows_of(split)
-        return DetectionExamples(self.pixels, rows, split, self.known_classes, self.augment, self.pyramid)
+        return DetectionExamples(self.pixels, rows, split, self.known_classes, self.augment, self.pyramid, self.paste)
 
     def validation_batches(self, most_examples: int) -> Iterator[DetectionBatch]:
         """Batches like the training ones from the validation split, unaugmented and the same at every call."""

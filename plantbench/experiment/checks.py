@@ -27,12 +27,13 @@ _CHOICES: dict[str, list[Any]] = {
 _ABOVE_ZERO = [
     *("minutes", "threads", "data.size", "data.batch_size", "data.window", "data.plant_px", "cache.max_gb"),
     *("optim.lr", "optim.patience", "optim.factor", "optim.every_epochs", "optim.total_steps", "data.train_fraction"),
+    "data.enlarge",
 ]
 _ZERO_OR_MORE = [
     *("seed", "checkpoint_minutes", "data.pair_seconds", "data.workers", "data.mixup", "data.cutmix", "logger.images"),
     *("optim.backbone_lr_share", "optim.weight_decay", "optim.clip", "optim.warmup_steps", "optim.early_stop"),
 ]
-_FRACTIONS = ["loss.smoothing", "optim.hold", "optim.ema", "data.train_fraction", "data.overgrown"]
+_FRACTIONS = ["loss.smoothing", "optim.hold", "optim.ema", "data.train_fraction", "data.overgrown", "data.paste"]
 
 # For the keys that depend on a choice: the choice, and those of its values under which the key has an effect.
 _USED_WITH = {
@@ -125,7 +126,9 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, str]]:
             yield key, f"with {choice}={value}"
     if settings.data.sides:
         yield "data.size", "with data.sides, which trains on whole images"
+        yield "data.paste", "with data.sides, which trains on whole images"
         yield "data.plant_px", "with data.sides, which sets the scale"
+        yield "data.enlarge", "with data.sides, which sets the scale"
     if settings.data.window == 1:
         yield "data.spread", "with data.window=1"
         yield "data.overgrown", "with data.window=1"

@@ -30,6 +30,8 @@ class DataSettings(Sampling):
     workers: int | None = None
     sides: list[int] | None = None
     plant_px: float = 18
+    enlarge: float = 1.0
+    paste: float = 0.0
     depth_as: str = "height"
     skip_dark: bool = True
     window: int = 1

@@ -16,13 +16,11 @@ from plantbench.split_dataset import SplitDataset
 # They shape what the network takes and gives, so the earlier weights depend on them.
 _NETWORK = [
     "model",
-    *(
-        f"data.{key}"
-        for key in ("size", "sides", "plant_px", "classes", "stages", "depth", "depth_as", "window", "spread")
-    ),
+    *("data.size", "data.sides", "data.plant_px", "data.enlarge", "data.classes"),
+    *("data.stages", "data.depth", "data.depth_as", "data.window", "data.spread"),
 ]
 # These come along too, unless an experiment is named: another recipe's learning rate could ruin the weights.
-_RECIPE = ["augment", "loss", "optim", "decoder", "data.batch_size", "data.skip_dark", "data.overgrown"]
+_RECIPE = ["augment", "loss", "optim", "decoder", "data.batch_size", "data.skip_dark", "data.overgrown", "data.paste"]
 
 
 def _run_and_fold(init: str) -> tuple[Run, int | None]:

@@ -10,6 +10,7 @@ from plantbench.experiment.folds import FoldTraining
 from plantbench.experiment.ranks import needs_ranks, threads_of_a_rank
 from plantbench.experiment.starting_point import starting_model
 from plantbench.models.backbones import is_depthwise, trains_a_backbone
+from plantbench.specs.detection import AS_ONE_CLASS
 
 _STOCK_SCHEDULES = {
     "constant": "constant",
@@ -36,6 +37,7 @@ def summary(training: FoldTraining) -> str:
         "Device": _device(training),
     }
     lines = [f"  {name:<10} {text}" for name, text in rows.items() if text]
+    lines += [note for note in training.data.dataset.truth.notes if note.startswith(AS_ONE_CLASS)]
     return "\n".join([f"Training {settings.task} in {training.fold.path.parent}", *lines])
 
 

@@ -1,6 +1,6 @@
 """A run's stored models, applied to image files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from plantbench.errors import InputError
 from plantbench.files import progress
 from plantbench.formats.reading import Root, Unreadable
 from plantbench.hardware import Hardware
+from plantbench.inference.scaling import Scale, Scaling
 from plantbench.inference.storage import load_model
+from plantbench.predictors.detection import DetectionPredictor, Threshold
 from plantbench.preprocessing.sources import Item, Photographs, Source, stream
 from plantbench.runs.folder import Run
 
@@ -25,15 +27,34 @@ class Ensemble:
         run: The run that holds them.
         folds: A number, a list, a text like `0,1,2`, or `all`.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        scale: For a detector, how photographs are brought to the scale of its training images.
+        threshold: For a detector, the score from which plants are counted: one for all classes, or some by name.
+
+    Attributes:
+        notes: What was decided about the scale of the photographs so far.
     """
 
-    def __init__(self, run: Run, folds: Folds, device: str = "auto") -> None:
+    def __init__(
+        self, run: Run, folds: Folds, device: str = "auto", scale: Scale = "auto", threshold: Threshold | None = None
+    ) -> None:
+        self.run = run
         self.folds = _fold_numbers(run, folds)
         hardware = Hardware.choose(device)
         self.models = [load_model(run.fold(fold).model, hardware) for fold in self.folds]
         predictors = [model.predictor for model in self.models]
         #: Makes the tables for all of the models.
         self.predictor = predictors[0].for_ensemble(predictors)
+        self.notes: list[str] = []
+        self.scaling: Scaling | None = None
+        if isinstance(self.predictor, DetectionPredictor):
+            if threshold is not None:
+                self.predictor = self.predictor.with_threshold(threshold)
+            if not self.predictor.source.sides:  # Otherwise every image is fitted to those sides anyway.
+                self.scaling = Scaling(run, scale, self.notes)
+        elif threshold is not None:
+            raise InputError(f"{run.path} is a {run.task} run; --threshold needs a detector.")
+        if scale != "auto" and self.scaling is None:
+            raise InputError(f"--scale has no effect, since {run.path} resizes every image to a size of its own.")
 
     @property
     def needs_depth(self) -> bool:
@@ -43,10 +64,30 @@ class Ensemble:
         if self.needs_depth and "depth" not in samples:
             raise InputError(f"{path}: there is no depth, and this model needs it. Train one with data.depth=false.")
 
+    def zoomed(self, root: Root, samples: pd.DataFrame) -> pd.DataFrame:
+        """For a detector, the samples with the factors that bring them to the scale of its training images."""
+        if self.scaling is None or "zoom_x" in samples:
+            return samples
+        return self.scaling.zoomed(samples, lambda few: self.predict(root, few, failures=[]))
+
     def predict(
-        self, root: Root, samples: pd.DataFrame, failures: list[Unreadable] | None, doing: str = ""
+        self,
+        root: Root,
+        samples: pd.DataFrame,
+        failures: list[Unreadable] | None,
+        doing: str = "",
+        on_pixels: Callable[[int, Item], None] | None = None,
     ) -> pd.DataFrame:
-        """The predictions table. Given `failures`, a file that cannot be read is added to it instead of raising."""
+        """The predictions table.
+
+        Args:
+            root: Where the files are.
+            samples: What to predict.
+            failures: If given, a file that cannot be read is added to it instead of raising.
+            doing: The title of a progress bar, if there is to be one.
+            on_pixels: Called with each sample's row and its pixels, as the first model gets them.
+        """
+        samples = self.zoomed(root, samples)
         outputs: dict[int, list[Any]] = {}
         order = self.predictor.reading_order(samples)
         for source in dict.fromkeys(model.predictor.source for model in self.models):
@@ -54,6 +95,8 @@ class Ensemble:
                 (int(order[position]), item)
                 for position, item in stream(source, root, Photographs(samples.iloc[order], source), failures)
             )
+            if on_pixels and source == self.predictor.source:
+                items = _watched(items, on_pixels)
             if doing:
                 items = progress(items, doing, len(samples))
             for row, found in self._outputs(source, samples, items):
@@ -77,6 +120,12 @@ class Ensemble:
         for batch in models[0].predictor.batches(samples, items):
             by_sample = zip(*(model.predict_batch(batch) for model in models), strict=True)
             yield from zip(batch.rows.tolist(), by_sample, strict=True)
+
+
+def _watched(items: Iterable[tuple[int, Item]], watch: Callable[[int, Item], None]) -> Iterator[tuple[int, Item]]:
+    for row, item in items:
+        watch(row, item)
+        yield row, item
 
 
 def _fold_numbers(run: Run, folds: Folds) -> list[int]:

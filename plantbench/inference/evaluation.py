@@ -10,6 +10,8 @@ import pandas as pd
 from plantbench.errors import InputError, listed
 from plantbench.formats import read_dataset
 from plantbench.inference.ensemble import Ensemble, Folds
+from plantbench.inference.scaling import Scale
+from plantbench.predictors.detection import Threshold
 from plantbench.runs.folder import Run
 from plantbench.runs.overlap import seen_in_training
 from plantbench.samples.groups import is_about_groups
@@ -28,6 +30,9 @@ def evaluate(
     time_format: str | None = None,
     skip_faulty: bool = False,
     device: str = "auto",
+    *,
+    scale: Scale = "auto",
+    threshold: Threshold | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
     """Predict all of a labelled dataset, and score the predictions. Nothing is written.
@@ -42,6 +47,9 @@ def evaluate(
         time_format: How file names hold the time, such as `%d.%m.%Y_%H-%M`.
         skip_faulty: Whether samples with an error are left out, instead of stopping the evaluation.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        scale: For a detector, how photographs of another size are brought to the scale of its training images: `frame`
+            if they show as much ground, `pixels` if their pixels are as fine, or a factor. `auto` tries the first two.
+        threshold: For a detector, the score from which plants are counted: one for all classes, or some by name.
         **reading: Other settings of `plantbench.Reading`, such as `columns` or `date_order`.
 
     Returns:
@@ -49,7 +57,7 @@ def evaluate(
         `seen_in_training`, and `notes` that say so.
     """
     run = Run(run)
-    spec, model, trained_with = SPECS[run.task], Ensemble(run, fold, device), run.config["data"]
+    spec, model, trained_with = SPECS[run.task], Ensemble(run, fold, device, scale, threshold), run.config["data"]
     settings = Sampling(
         format=format,
         labels=str(Path(labels).resolve()) if labels else None,
@@ -78,6 +86,7 @@ def evaluate(
 
     predictions = model.predict(dataset.root, spec.samples_to_predict(dataset, truth), None, "Predicting")
     predictions = predictions[among(predictions["id"], truth.samples["id"])]
+    notes += model.notes
     added = [name for name in truth.classes if name not in model.predictor.classes]
     truth = replace(truth, classes=[*model.predictor.classes, *added])
     if not spec.predicts_boxes:

@@ -17,6 +17,7 @@ from plantbench.formats.survey import survey, with_color_bits
 from plantbench.formats.tree import Tree
 from plantbench.inference.ensemble import Ensemble
 from plantbench.outputs import Outputs
+from plantbench.preprocessing.sources import Item
 from plantbench.reports.pictures import write_overlays
 from plantbench.runs.folder import Run
 from plantbench.tables.dataset import Fault, Reading
@@ -36,6 +37,7 @@ class Predicted:
         unreadable: The files that could not be used.
         simulated: Whether the images or the model's training data were simulated.
         notes: What else the user should know.
+        cautions: For each species that a detector could not count in testing, what happened there.
     """
 
     out: Path
@@ -44,6 +46,7 @@ class Predicted:
     unreadable: list[Unreadable] = field(default_factory=list)
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
+    cautions: dict[str, str] = field(default_factory=dict)
 
 
 class GrowingTables(ExitStack):
@@ -72,11 +75,13 @@ class PredictionJob:
     result: Predicted
     add_to_table: Callable[[str, pd.DataFrame], None]
     reading: Reading
+    outputs: Outputs | None = None
     overlays: Outputs | None = None
     classifier: Ensemble | None = None
     area: float | None = None
     region: np.ndarray | None = None
     track: bool = False
+    correct: int = 0
 
     def image_chunks(self, only: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """The readable images, a few at a time, so that memory does not grow with their number."""
@@ -89,9 +94,11 @@ class PredictionJob:
         for start in progress(range(0, len(files), _IMAGES_PER_CHUNK), "Predicting"):
             yield files.iloc[start : start + _IMAGES_PER_CHUNK]
 
-    def predict(self, samples: pd.DataFrame, doing: str = "") -> pd.DataFrame:
+    def predict(
+        self, samples: pd.DataFrame, doing: str = "", on_pixels: Callable[[int, Item], None] | None = None
+    ) -> pd.DataFrame:
         """Add the samples' predictions to predictions.csv, and return them."""
-        table = self.model.predict(self.tree.root, samples, self.result.unreadable, doing)
+        table = self.model.predict(self.tree.root, samples, self.result.unreadable, doing, on_pixels)
         if len(table):
             self.add_to_table("predictions", table)
         return table

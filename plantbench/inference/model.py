@@ -16,6 +16,8 @@ from plantbench.inference.ensemble import Ensemble, Folds
 from plantbench.inference.job import Predicted, PredictionJob
 from plantbench.inference.loose_images import LooseImage, LooseImages
 from plantbench.inference.prediction import carry_out, new_images
+from plantbench.inference.scaling import Scale
+from plantbench.predictors.detection import Threshold
 from plantbench.runs.folder import Run
 
 
@@ -110,16 +112,26 @@ def _as_list(images: Any) -> list[LooseImage]:
     return several
 
 
-def load(run: Run | Path | str, fold: Folds = 0, device: str = "auto") -> Model:
+def load(
+    run: Run | Path | str,
+    fold: Folds = 0,
+    device: str = "auto",
+    *,
+    scale: Scale = "auto",
+    threshold: Threshold | None = None,
+) -> Model:
     """Open a trained run for prediction. This imports the class of its model, so load only runs that you trust.
 
     Args:
         run: The run, or its folder.
         fold: One fold's model, or the mean of several: a list, or `all`.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        scale: For a detector, how photographs of another size are brought to the scale of its training images: `frame`
+            if they show as much ground, `pixels` if their pixels are as fine, or a factor. `auto` tries the first two.
+        threshold: For a detector, the score from which plants are counted: one for all classes, or some by name.
 
     Example:
         >>> load("runs/first")(["a.jpg", pil_image, array])[["id", "predicted"]]
     """
     run = Run(run)
-    return Model(run, Ensemble(run, fold, device))
+    return Model(run, Ensemble(run, fold, device, scale, threshold))

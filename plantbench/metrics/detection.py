@@ -214,15 +214,3 @@ def count_tables(truth: Truth, predictions: pd.DataFrame, reference: bool = Fals
     ).assign(found=matching.found_by_class)
     by_group = counts_by_image(matching).assign(images=1).groupby("group")[["images", "true", "counted"]].sum()
     return {"counts": by_class.assign(false=by_class["counted"] - by_class["found"]), "counts_by_group": by_group}
-
-
-def counting_threshold(truth: Truth, predictions: pd.DataFrame) -> float:
-    """The score above which detections give the smallest mean count error. For validation splits only."""
-    matching, options = Matching(truth, predictions), np.arange(5, 96) / 100
-    true = np.bincount(matching.plant_image[matching.single], minlength=len(matching.groups))
-    scores = matching.found["score"].to_numpy()
-    errors = np.array(
-        [np.abs(np.bincount(matching.found_image[scores >= at], minlength=len(true)) - true).mean() for at in options]
-    )
-    best = options[errors == errors.min()]
-    return float(best[len(best) // 2])

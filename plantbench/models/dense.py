@@ -6,12 +6,10 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torchvision.ops import box_iou, generalized_box_iou_loss, nms
+from torchvision.ops import nms
 
 from plantbench.models.backbones import Normalise, freeze_layers, timm_network
-
-STRIDE = 8
-_CELLS_PER_PLANT = 6
+from plantbench.models.dense_loss import STRIDE, dense_losses, overlaps
 
 
 def _block(before: int, after: int, kernel: int) -> nn.Module:
@@ -21,6 +19,22 @@ def _block(before: int, after: int, kernel: int) -> nn.Module:
 
 
 class DenseDetector(nn.Module):
+    """
+    Args:
+        num_classes: The number of species.
+        name: The timm backbone.
+        pretrained: Whether it starts from its published weights, or the path of a file of weights.
+        width: The channels of the layers after the backbone.
+        freeze_stride: The backbone's layers up to this stride are not trained.
+        freeze_depthwise: Whether its depthwise convolutions are not trained.
+        min_score: Boxes that are less sure to be a plant are dropped.
+        max_overlap: Of two boxes with a larger IoU, only the better is kept.
+        max_stride: Where the backbone is cut, 16 or 32.
+        class_scores: Whether a plant's score is shared among the classes by their probabilities. Otherwise all of it
+            goes to the likeliest.
+        vote: Whether a box is averaged with those that the cells around it propose for the same plant.
+    """
+
     def __init__(
         self,
         num_classes: int,
@@ -32,9 +46,12 @@ class DenseDetector(nn.Module):
         min_score: float = 0.03,
         max_overlap: float = 0.55,
         max_stride: int = 32,
+        class_scores: bool = False,
+        vote: bool = False,
     ) -> None:
         super().__init__()
         self.min_score, self.max_overlap, self.max_stride = min_score, max_overlap, max_stride
+        self.class_scores, self.vote = class_scores, vote
         if max_stride not in (16, 32):
             raise ValueError("max_stride is 16 or 32")
         stages = (-3, -2, -1)[: 2 + (max_stride == 32)]
@@ -71,82 +88,45 @@ class DenseDetector(nn.Module):
     def forward(self, images: list[torch.Tensor], targets: list[dict[str, torch.Tensor]] | None = None) -> Any:
         step = self.max_stride
         height, width = (step * math.ceil(max(image.shape[axis] for image in images) / step) for axis in (1, 2))
-        batch = images[0].new_zeros(len(images), height, width, 3).permute(0, 3, 1, 2)
-        for slot, image in zip(batch, images, strict=True):
-            slot[:, : image.shape[1], : image.shape[2]] = image
-        boxes, logits, points = self.cells(batch)
-        with torch.autocast(batch.device.type, enabled=False):
+        pixels = [image.permute(1, 2, 0) for image in images]  # The channels are last in memory.
+        if any(image.shape[:2] != (height, width) for image in pixels):
+            pixels = [F.pad(image, (0, 0, 0, width - image.shape[1], 0, height - image.shape[0])) for image in pixels]
+        boxes, logits, points = self.cells(torch.stack(pixels).permute(0, 3, 1, 2))
+        with torch.autocast(boxes.device.type, enabled=False):
             if targets is not None:
-                return _losses(boxes, logits, points, targets)
-            return [self.select(*image) for image in zip(boxes, logits, strict=True)]
+                return dense_losses(boxes, logits, points, targets)
+            return [self.select(*image, width // STRIDE) for image in zip(boxes, logits, strict=True)]
 
     def detect_one(self, image: torch.Tensor) -> dict[str, torch.Tensor]:
         """What `forward` finds in one (1, 3, H, W) image, in a form that can be traced for any size."""
         step = self.max_stride
         below, right = ((step - side % step) % step for side in image.shape[2:])
         boxes, logits, _ = self.cells(F.pad(image, (0, right, 0, below)))
-        return self.select(boxes[0], logits[0])
+        return self.select(boxes[0], logits[0], (image.shape[3] + right) // STRIDE)
 
     def keep_every_box(self) -> None:
         self.min_score = 0
 
-    def select(self, boxes: torch.Tensor, logits: torch.Tensor) -> dict[str, torch.Tensor]:
-        """One image's cells → its plants. A plant gets one box, of its likeliest class."""
+    def select(self, boxes: torch.Tensor, logits: torch.Tensor, columns: int) -> dict[str, torch.Tensor]:
+        """One image's plants, from its cells, which lie in rows of `columns`. A plant gets one box."""
         scores = logits[:, 0].sigmoid()
-        labels = logits[:, 1:].argmax(dim=1) if logits.shape[1] > 1 else torch.zeros_like(scores, dtype=torch.long)
         kept = torch.nonzero(scores > self.min_score)[:, 0]
         kept = kept[nms(boxes[kept], scores[kept], self.max_overlap)]
-        return {"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}
+        found = {"boxes": _voted(boxes, scores, kept, columns) if self.vote else boxes[kept], "scores": scores[kept]}
+        if logits.shape[1] == 1:
+            return found | {"labels": torch.zeros_like(kept)}
+        found["labels"] = logits[kept, 1:].argmax(dim=1)
+        if self.class_scores:
+            found["class_scores"] = scores[kept, None] * logits[kept, 1:].softmax(dim=1)
+            found["scores"] = found["class_scores"].amax(dim=1)
+        return found
 
 
-def _inside(points: torch.Tensor, boxes: torch.Tensor, margin: float = 0) -> torch.Tensor:
-    """(boxes, points)."""
-    return ((points > boxes[:, None, :2] - margin) & (points < boxes[:, None, 2:] + margin)).all(dim=2)
-
-
-@torch.no_grad()
-def _assign(
-    boxes: torch.Tensor, logits: torch.Tensor, points: torch.Tensor, target: dict[str, torch.Tensor]
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """The cells that answer for a plant, their plants, and the score each should give.
-
-    A plant takes the central cells that already describe it best, so score and overlap come to agree.
-    """
-    plants = target["boxes"]
-    centre, size = (plants[:, None, 2:] + plants[:, None, :2]) / 2, plants[:, None, 2:] - plants[:, None, :2]
-    central = torch.exp(-4 * ((points - centre) / size.clamp(min=2 * STRIDE)).square().sum(dim=2))
-    overlap = box_iou(plants, boxes).nan_to_num(0).clamp(min=1e-3)
-    fit = logits.sigmoid().sqrt() * overlap**3 * central * _inside(points, plants, STRIDE / 2 - 1)
-    best = fit.topk(min(_CELLS_PER_PLANT, len(points)), dim=1)
-    fit = torch.zeros_like(fit).scatter_(1, best.indices, best.values)
-    claim, owner = (overlap * (fit > 0)).max(dim=0)
-    cells = torch.nonzero(claim)[:, 0]
-    plant = owner[cells]
-    ceiling = (overlap * (fit > 0)).amax(dim=1) / best.values[:, 0].clamp(min=1e-30)
-    return cells, plant, fit[plant, cells] * ceiling[plant]
-
-
-def _losses(
-    boxes: torch.Tensor, logits: torch.Tensor, points: torch.Tensor, targets: list[dict[str, torch.Tensor]]
-) -> dict[str, torch.Tensor]:
-    plant_logits, kind_logits = logits[..., 0], logits[..., 1:]
-    quality, counts = torch.zeros_like(plant_logits), torch.ones_like(plant_logits)
-    goals, kinds = boxes.detach().clone(), torch.zeros_like(plant_logits, dtype=torch.long)
-    for image, target in enumerate(targets):
-        if len(target.get("ignore", ())):
-            counts[image, _inside(points, target["ignore"]).any(dim=0)] = 0
-        if len(target["boxes"]):
-            cells, plant, wanted = _assign(boxes[image], plant_logits[image], points, target)
-            quality[image, cells], counts[image, cells] = wanted, 1
-            goals[image, cells], kinds[image, cells] = target["boxes"][plant], target["labels"][plant]
-    answering, total = quality > 0, quality.sum().clamp(min=1)
-    focus = (plant_logits.sigmoid() - quality).square() * counts
-    losses = {
-        "score": F.binary_cross_entropy_with_logits(plant_logits, quality, reduction="none") * focus,
-        "box": 2 * generalized_box_iou_loss(boxes[answering], goals[answering]) * quality[answering],
-    }
-    if kind_logits.shape[2]:
-        losses["class"] = (
-            F.cross_entropy(kind_logits[answering], kinds[answering], reduction="none") * quality[answering]
-        )
-    return {name: values.sum() / total for name, values in losses.items()}
+def _voted(boxes: torch.Tensor, scores: torch.Tensor, kept: torch.Tensor, columns: int) -> torch.Tensor:
+    """Each kept cell's box, as the mean over the 5×5 cells around it, weighted by their scores and their agreement."""
+    steps = torch.arange(-2, 3, device=kept.device)
+    around = (kept[:, None] + (steps[:, None] * columns + steps).flatten()).clamp(min=0, max=scores.shape[0] - 1)
+    agreement, _ = overlaps(boxes[kept, None], boxes[around])
+    weights = (scores[around] ** 2 * (agreement - 0.5).clamp(min=0))[..., None]
+    total = weights.sum(dim=1)
+    return boxes[kept] + (weights * (boxes[around] - boxes[kept, None])).sum(dim=1) / total.clamp(min=1e-12)

@@ -28,12 +28,13 @@ class Pyramid:
         return self.reach / STEP / slack if level else 0, self.reach * slack if level < self.levels - 1 else np.inf
 
 
-def fit_pyramid(boxes: np.ndarray, crop: int, plant_px: float) -> tuple[float, Pyramid]:
+def fit_pyramid(boxes: np.ndarray, crop: int, plant_px: float, enlarge: float = 1.0) -> tuple[float, Pyramid]:
     """The scale at which nine plants in ten are about `plant_px` or larger, and the levels that the largest needs.
 
-    The scale moves in steps of √2, so that the folds of one dataset nearly always share a cache.
+    The scale moves in steps of √2, so that the folds of one dataset nearly always share a cache. It is at most
+    `enlarge`.
     """
     small = np.quantile(np.sqrt(sides(boxes).prod(axis=1)), 0.1)
-    scale = float(2 ** min(0, round(2 * np.log2(plant_px / small)) / 2))
+    scale = float(min(enlarge, 2 ** (round(2 * np.log2(plant_px / small)) / 2)))
     levels = 1 + max(0, int(np.ceil(np.log(sides(boxes).max() * scale / crop) / np.log(STEP))))
     return scale, Pyramid(crop, levels)

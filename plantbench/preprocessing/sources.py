@@ -42,6 +42,8 @@ class Photograph(NamedTuple):
     boxes: np.ndarray | None
     color_bits: int | None = None
     depth_unit_mm: float | None = None
+    zoom_x: float = 1.0  # These bring a new photograph to the scale of a detector's training images.
+    zoom_y: float = 1.0
 
 
 class Photographs:
@@ -54,7 +56,7 @@ class Photographs:
         self.starts = np.searchsorted(self.of_row[self.order], np.arange(self.of_row.max(initial=-1) + 2))
         first = samples.iloc[self.order[self.starts[:-1]]]
         self.names, self.sizes = first[files].to_numpy(), first[["width", "height"]].to_numpy(int)
-        self.cameras = {name: first[name].to_numpy() for name in ("color_bits", "depth_unit_mm") if name in first}
+        self.cameras = {name: first[name].to_numpy() for name in Photograph._field_defaults if name in first}
         self.boxes = samples[BOX].to_numpy(float) if source.cuts_boxes and "xmin" in samples else None
 
     def __len__(self) -> int:
@@ -152,7 +154,10 @@ class Scenes:
 
     def render(self, root: Root, photograph: Photograph) -> list[Item]:
         size = np.array(photograph.size)
-        pixels = color_of_row(root, photograph, self.scale_for(size))
+        scales = self.scale_for(size) * np.array([photograph.zoom_x, photograph.zoom_y])
+        pixels = color_of_row(root, photograph, float(scales.max()))
+        if photograph.zoom_x != photograph.zoom_y:
+            pixels = resized(pixels, *(size * scales).round().clip(min=1).astype(int).tolist())
         exact = tuple(pixels.shape[1::-1] / size)
         if self.sides:
             return [Item(pixels, scale=exact)]

@@ -8,14 +8,16 @@ from plantbench.reports.text import BASELINES, TextTable, print_lines, scores_ta
 from plantbench.samples.groups import is_about_groups
 from plantbench.scoring import shown
 from plantbench.specs import SPECS
+from plantbench.specs.detection import AS_ONE_CLASS
 from plantbench.splits import is_about_validation
 
+NOT_TESTED = "not tested"
 _MOST_GROUPS = 12
 
 
 def is_warning(note: str) -> bool:
     """Whether one of a run's notes bears on how far its scores can be trusted."""
-    return is_about_groups(note) or is_about_validation(note) or note.startswith("Left out")
+    return is_about_groups(note) or is_about_validation(note) or note.startswith(("Left out", AS_ONE_CLASS))
 
 
 def warnings_about(scores: dict[str, Any]) -> list[str]:
@@ -36,6 +38,33 @@ def _missed_classes(scores: dict[str, Any]) -> list[str]:
             rarely.append(f"{name} ({count['found']:,} of {count['true']:,})")
     texts = {"Never found in testing": never, "Found less than half the time in testing": rarely}
     return [f"{text}: {listed(names, 12)}." for text, names in texts.items() if names]
+
+
+def count_cautions(
+    scores: dict[str, Any], species: list[str], classifier_scores: dict[str, Any] | None = None
+) -> dict[str, str]:
+    """For each species whose count the tests do not support, what they showed.
+
+    Args:
+        scores: The detector's.
+        species: The species that are counted.
+        classifier_scores: Those of a second model, if that names the plants that the detector finds.
+    """
+    counts, cautions = scores.get("counts", {}), {}
+    for name in species:
+        count, recall = counts.get(name), 1.0
+        if classifier_scores:
+            count = {key: sum(each[key] for each in counts.values()) for key in ("true", "found", "false")}
+            recall = classifier_scores["metrics"].get(f"recall/{name}", {}).get("mean")
+        if not count or not count["true"] or recall is None:
+            cautions[name] = NOT_TESTED
+        elif 2 * count["found"] < count["true"]:
+            cautions[name] = f"found {count['found']:,} of {count['true']:,} in testing"
+        elif count["false"] > count["found"]:
+            cautions[name] = f"found {count['found']:,} of {count['true']:,} in testing, and {count['false']:,} false"
+        elif recall < 0.5:
+            cautions[name] = f"named right {recall:.0%} of the time in testing"
+    return cautions
 
 
 def _against_baselines(scores: dict[str, Any]) -> list[str]:

@@ -34,6 +34,7 @@ class Confusion:
 class Section:
     title: str
     text: str = ""
+    figure: Picture | None = None  # It comes before the tables, at the width of a printed page.
     tables: list[TextTable] = field(default_factory=list)
     terms: list[tuple[str, str]] = field(default_factory=list)  # each with its meaning
     lines: list[str] = field(default_factory=list)

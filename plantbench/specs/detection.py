@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plantbench.errors import InputError
+from plantbench.errors import InputError, listed
 from plantbench.metrics import detection
 from plantbench.metrics.baselines import mean_count
 from plantbench.metrics.measures import Measure
@@ -17,6 +17,8 @@ from plantbench.tables.dataset import BOX, Dataset
 from plantbench.tables.sheets import Sheet
 from plantbench.tables.truth import ONE_CLASS, Truth
 
+AS_ONE_CLASS = "These species are taken as one class:"
+
 
 class DetectionSpec(TaskSpec):
     name = "detection"
@@ -25,7 +27,7 @@ class DetectionSpec(TaskSpec):
     headline = "ap"
     baseline_metric = "count_mae"
     monitor = "ap"
-    settings = ("data.classes", "data.sides", "data.plant_px")
+    settings = ("data.classes", "data.sides", "data.plant_px", "data.enlarge", "data.paste")
     report_sections = ("boxes",)
     counted_unit = "Plants"
     predicts_boxes = True
@@ -40,6 +42,8 @@ class DetectionSpec(TaskSpec):
         images = with_groups(dataset.root, dataset.images, settings.group, notes)
         boxes = dataset.boxes.drop(columns="plant", errors="ignore")
         if settings.classes == "one":
+            if len(species := sorted(boxes["label"].unique())) > 1:
+                notes.append(f"{AS_ONE_CLASS} {listed(species)}. To count each, train with data.classes=all.")
             boxes["label"] = ONE_CLASS
         table = images.merge(boxes, on="image", how="left")
         return table.assign(crowd=table["crowd"].eq(True)), sorted(boxes["label"].unique())

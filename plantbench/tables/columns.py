@@ -56,6 +56,11 @@ def bare(heading: object) -> str:
     return re.sub(r"[_.]", "", plain(_UNIT.sub("", str(heading).strip())))
 
 
+def in_natural_order(name: str) -> list[float | str]:
+    """A sorting key by which 8 °C comes before 16 °C."""
+    return [float(part) if number % 2 else part for number, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]
+
+
 def unit_of(heading: str) -> str:
     found = _UNIT.search(heading.strip())
     return found[1].strip() if found else ""

@@ -11,7 +11,7 @@ from torch import nn
 from plantbench.batches import DetectionBatch
 from plantbench.datamodules import DetectionDataModule
 from plantbench.errors import InputError
-from plantbench.metrics.detection import counting_threshold
+from plantbench.metrics.thresholds import counting_thresholds, is_counted
 from plantbench.specs import SPECS
 from plantbench.tables.truth import Truth
 from plantbench.tasks.base import PlantTask
@@ -24,8 +24,8 @@ class DetectionTask(PlantTask):
     """Trains a detector on a `DetectionDataModule`.
 
     It monitors `val/ap`, and also logs each of the detector's losses as `train/loss_NAME`. Each validation chooses the
-    score from which a detection is counted, and keeps it as `calibration["threshold"]`. `val/loss` costs a
-    further pass, so it is logged only if a callback monitors it.
+    score from which a detection is counted, and keeps it as `calibration["threshold"]`, and each class's own as
+    `calibration["threshold/NAME"]`. `val/loss` costs a further pass, so it is logged only if a callback monitors it.
 
     Args:
         network: Follows torchvision's detectors, but with labels from 0 and no background class. Given images and
@@ -77,11 +77,18 @@ class DetectionTask(PlantTask):
         self.network.eval()
         return float(torch.stack(losses).mean())
 
+    def predictor_settings(self) -> dict[str, Any]:
+        by_class = {key.partition("/")[2]: value for key, value in self.calibration.items() if "/" in key}
+        return {"threshold": self.calibration["threshold"], "thresholds": by_class}
+
     def calibrated(self, truth: Truth, predictions: pd.DataFrame) -> pd.DataFrame:
-        threshold = counting_threshold(truth, predictions)
-        self.calibration = {"threshold": threshold}
-        self.log_exactly({"val/threshold": threshold})
-        return predictions.assign(counted=predictions["score"] >= threshold)
+        self._calibrate(truth, predictions)
+        self.log_exactly({"val/threshold": self.calibration["threshold"]})
+        return predictions.assign(counted=is_counted(predictions, **self.predictor_settings()))
+
+    def _calibrate(self, truth: Truth, predictions: pd.DataFrame) -> None:
+        common, by_class = counting_thresholds(truth, predictions)
+        self.calibration = {"threshold": common} | {f"threshold/{name}": value for name, value in by_class.items()}
 
     def on_train_end(self) -> None:
         if self.data.splits["val"].table.empty or self.trainer.limit_val_batches == 0:
@@ -98,5 +105,4 @@ class DetectionTask(PlantTask):
             outputs = predictor.predict_batch(examples.collate([examples[row] for row in rows]))
         self.network.train()
         samples = training.samples.iloc[rows]
-        threshold = counting_threshold(training.only(samples["id"]), predictor.table(samples, outputs))
-        self.calibration = {"threshold": threshold}
+        self._calibrate(training.only(samples["id"]), predictor.table(samples, outputs))
