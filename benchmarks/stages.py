@@ -12,7 +12,7 @@ import pandas as pd
 
 import plantbench
 from benchmarks.bench import Bench, Line, command, percent
-from plantbench.phenotyping.kinetics import indices
+from plantbench.phenotyping.kinetics import Lot
 from plantbench.simulate.timelapse import SOWN
 
 KOMATSUNA = "data.stages=[cotyledons,one_leaf,two_leaves,three_leaves,four_or_more]"
@@ -79,7 +79,7 @@ def t50_errors(bench: Bench, shift: str, seed: int) -> list[float]:
     start, end = ((pd.to_datetime(onsets[name]) - SOWN) / pd.Timedelta(hours=1) for name in ("after", "by"))
     counts = pd.DataFrame({"start": start.fillna(0), "end": end.fillna(np.inf), "count": 1})
     return [
-        indices(own, None, True)["t50_emerged"] - true[stage][true[stage] <= start.max()].median()
+        Lot(own, at_midpoints=True).indices()["t50_emerged"] - true[stage][true[stage] <= start.max()].median()
         for stage, own in counts.groupby(onsets["stage"], sort=False)
     ]
 

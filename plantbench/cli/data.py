@@ -73,11 +73,14 @@ def pots(
 def kinetics(
     table: Annotated[Path, typer.Argument(help="Predicted or labelled stages, onset times, or counts.")],
     samples: Annotated[Path | None, typer.Option(help="A sheet of pot, lot and sown (the sowing time).")] = None,
-    out: Annotated[Path | None, typer.Option(help="The folder for CSV files, a workbook and a page.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder for CSV files, a workbook, a page and figures.")] = None,
     stages: Stages = None,
     seeds: Annotated[int | None, typer.Option(help="For counts: seeds sown in each lot.")] = None,
     until: Annotated[str | None, typer.Option(help="For onset times: when the pots were last seen.")] = None,
     lot: Annotated[str | None, typer.Option(help="The columns that make a lot, with commas between, or all.")] = None,
+    replicate: Annotated[str | None, typer.Option(help="The columns that name a tray or dish, or none.")] = None,
+    onsets: Annotated[str | None, typer.Option(help="For predicted stages: your own onsets.csv, or none.")] = None,
+    unit: Annotated[str | None, typer.Option(help="hours or days.")] = None,
     seeds_per_replicate: Annotated[int | None, typer.Option(help="For counts: seeds sown in each dish.")] = None,
     sown: Annotated[str | None, typer.Option(help="For counts by date: the date of sowing.")] = None,
     counts: Annotated[str | None, typer.Option(help="new or cumulative, where the heading does not say.")] = None,
@@ -85,20 +88,22 @@ def kinetics(
     **reading: Any,
 ) -> None:
     """Onset times, emergence curves and t50 by lot."""
-    from plantbench.reports.kinetics_page import lots_table
+    from plantbench.reports.kinetics_text import lots_table, tests_table
+    from plantbench.reports.text import print_lines
 
     reading |= {"lot": names(lot), "seeds_per_replicate": seeds_per_replicate, "sown": sown, "counts": counts}
+    reading |= {"replicate": names(replicate), "onsets": onsets, "unit": unit}
     result = plantbench.kinetics(table, samples, out, names(stages) or None, seeds, until, **reading)
     if json:
-        tables = {name: loads(getattr(result, name).to_json(orient="records")) for name in ("lots", "tests")}
-        return print_json({"unit": result.unit, **tables, "notes": result.notes})
+        tables = {
+            name: loads(getattr(result, name).to_json(orient="records")) for name in ("lots", "tests", "replicates")
+        }
+        return print_json({"unit": result.unit, **tables, "method": result.method, "notes": result.notes})
     for stage in result.lots["stage"].unique():
-        shown = lots_table(result.lots, stage, result.unit, intervals=["t50_emerged"])
-        shown.notes = [
-            f"One curve for all lots: p = {p:.2g}" for p in result.tests["p"][result.tests["stage"] == stage][:1]
-        ]
-        shown.print()
-    print("", *result.notes, *([f"Curves: {out / 'kinetics.html'}"] if out else []), sep="\n")
+        lots_table(result.lots, stage, result.unit, intervals=["t50_emerged"]).print()
+        if len(tests := result.tests[result.tests["stage"] == stage]):
+            tests_table(tests[: None if len(tests) <= 7 else 1]).print()
+    print_lines(["", *result.notes, *([f"Curves: {out / 'kinetics.html'}"] if out else [])])
 
 
 @app.command(rich_help_panel=PANEL)

@@ -1,4 +1,4 @@
-"""Germination counts, pooled over the replicates of each lot."""
+"""Germination counts, by lot and replicate."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ _MOST_SEEDS = 10**9
 
 @dataclass
 class Onsets:
-    """`table` has `lot, stage, start, end, count`, and `pot` where pots are known."""
+    """`table` has `lot, stage, start, end, count`, any `replicate`, and `pot` and `source` where pots are known."""
 
     table: pd.DataFrame
     unit: str = "hours from sowing"
@@ -36,7 +36,7 @@ class CountOptions:
     counts: str | None = None
 
 
-def read_counts(path: Path, options: CountOptions, lot: list[str] | None, conventions: Conventions) -> Onsets:
+def read_counts(path: Path, options: CountOptions, choices: lots.Choices, conventions: Conventions) -> Onsets:
     sheet, unit = read_long(path, conventions)
     notes: list[str] = []
     sheet = sheet.without_summary_rows(notes)
@@ -45,12 +45,12 @@ def read_counts(path: Path, options: CountOptions, lot: list[str] | None, conven
         sheet.spellings["seeds"] = sheet.spellings["sown"]
     if "count" not in sheet and "cumulative" not in sheet:  # Our own intervals.csv has a row for each pot.
         sheet.cells["count"], sheet.spellings["count"] = "1", "count"
-        unit = "hours"
+        unit = sheet.cells["unit"].iloc[0] if "unit" in sheet else "hours"
     column = "count" if "count" in sheet else "cumulative"
     if column in sheet.merged:
         raise InputError(f"{path}: some counts are merged over several cells. Give each look its own count.")
 
-    table = _rows(sheet, lot, notes)
+    table = _rows(sheet, choices, notes)
     table["end"], is_dated = _ends(sheet, options.sown)
     is_per_seed = "seed" in sheet and column == "count" and "start" not in sheet
     table["count"] = sheet.booleans(column).astype(int) if is_per_seed else _whole_numbers(sheet, column, "seedlings")
@@ -64,18 +64,23 @@ def read_counts(path: Path, options: CountOptions, lot: list[str] | None, conven
     if table.empty or (table.groupby("lot")["count"].sum() == 0).any():
         raise InputError(f"{path}: there is a lot with no seeds. Remove its rows.")
 
-    is_of_pots = "pot" in sheet and "start" in sheet and "stage" in sheet
-    unit = "days" if is_dated else unit
+    unit, of_pots = "days" if is_dated else unit, ["pot", "source"] if _is_of_pots(sheet) else []
     return Onsets(
-        table.filter(["lot", "stage", "start", "end", "count", *(["pot"] if is_of_pots else [])]),
+        table.filter(["lot", "stage", "start", "end", "count", "replicate", *of_pots]),
         f"{unit} from sowing" if unit else "the table's own unit",
         notes,
         simulated="simulated" in sheet and sheet.booleans("simulated").any(),
     )
 
 
-def _rows(sheet: Sheet, chosen: list[str] | None, notes: list[str]) -> pd.DataFrame:
+def _is_of_pots(sheet: Sheet) -> bool:
+    """As our own intervals.csv is, where a pot is one seed and not a dish of them."""
+    return "pot" in sheet and "start" in sheet and "stage" in sheet
+
+
+def _rows(sheet: Sheet, choices: lots.Choices, notes: list[str]) -> pd.DataFrame:
     """Each row's `lot` and `stage`, and a number for its `dish`: the seeds that were counted together."""
+    chosen = choices.lot
     by = [] if chosen == [lots.ONE_LOT] else lots.lot_columns(sheet, chosen)
     table = pd.DataFrame({"lot": lots.lot_names(sheet, by), "stage": "emergence"})
     if "stage" in sheet:
@@ -83,8 +88,10 @@ def _rows(sheet: Sheet, chosen: list[str] | None, notes: list[str]) -> pd.DataFr
     if "pot" in sheet:
         table["pot"] = sheet.cells["pot"]
     used = {*END, *COUNT, *CUMULATIVE, *OTHERS, *by} - {"lot"} | set(by)
-    replicates = [column for column in lots.replicate_columns(sheet) if column not in by]
-    replicates = [column for column in replicates if (sheet.cells[column] != "").any()]
+    if _is_of_pots(sheet):
+        table["source"], used = sheet.cells.get("source", ""), used | {"source", "unit"}
+    units = lots.chosen_replicates(sheet, choices.replicate, without=by)
+    replicates = list(dict.fromkeys([*lots.chosen_replicates(sheet, [], without=by), *units]))
     keys = [table["lot"], table["stage"], *(sheet.names(column) for column in replicates)]
     dishes = sheet.cells.groupby(keys, sort=False).ngroup()
 
@@ -106,10 +113,16 @@ def _rows(sheet: Sheet, chosen: list[str] | None, notes: list[str]) -> pd.DataFr
     if not chosen:
         lots.refuse_pooling(sheet, by, table["lot"], suspects)
     table["dish"] = sheet.cells.groupby([dishes, *(sheet.cells[name] for name in suspects)], sort=False).ngroup()
-    if table["dish"].nunique() > len(table.drop_duplicates(["lot", "stage"])) and "pot" not in sheet:
-        notes.append(
-            f"{table['dish'].nunique():,} replicates are pooled within their {table['lot'].nunique():,} lot(s)."
-        )
+    if not choices.replicate:
+        # In a wide sheet each row is a dish, and is called after its row number only if it has no other name.
+        units = [name for name in units if name != "pot" or not _is_of_pots(sheet)]
+        named = [name for name in units if name != "dish_number"]
+        if named and (table["dish"].groupby([*keys[:2], *(sheet.cells[name] for name in named)]).nunique() == 1).all():
+            units = named
+        elif not _is_of_pots(sheet):
+            units += [name for name in suspects if (sheet.cells[name] != "").all()]
+    if units:
+        table["replicate"] = lots.lot_names(sheet, units)
     if "count" in sheet:
         used -= {"cumulative"}
     notes += [f"{sheet.name}: {remark}" for remark in sheet.unused({*used, *replicates, "simulated"})]
@@ -222,9 +235,10 @@ def _new_seedlings(sheet: Sheet, table: pd.DataFrame, column: str, kind: str | N
 
 def _never_seen(sheet: Sheet, table: pd.DataFrame, options: CountOptions) -> pd.DataFrame:
     """A row for each dish, with the seeds that were sown in it and that no row counts."""
+    names = [column for column in ("lot", "stage", "replicate") if column in table]
     last_look = table[["start", "end"]].replace(np.inf, 0).max(axis=1)
     dishes = table.assign(last=last_look, is_closed=np.isinf(table["end"]) | ("seed" in sheet)).groupby("dish")
-    dishes = dishes.agg({"lot": "first", "stage": "first", "count": "sum", "last": "max", "is_closed": "any"})
+    dishes = dishes.agg(dict.fromkeys(names, "first") | {"count": "sum", "last": "max", "is_closed": "any"})
     sown = _seeds_sown(sheet, table, dishes, options)
     has_rest = dishes["is_closed"] | ("pot" in sheet and "start" in sheet)
     if len(unknown := dishes[sown.isna() & ~has_rest]):
@@ -239,7 +253,7 @@ def _never_seen(sheet: Sheet, table: pd.DataFrame, options: CountOptions) -> pd.
             "If the counts are running totals, name their column cumulative or give --counts cumulative."
         )
     rest = dishes.assign(start=dishes["last"], end=np.inf, count=sown - dishes["count"]).dropna(subset="count")
-    return rest[["lot", "stage", "start", "end", "count"]]
+    return rest[[*names, "start", "end", "count"]]
 
 
 def _seeds_sown(sheet: Sheet, table: pd.DataFrame, dishes: pd.DataFrame, options: CountOptions) -> pd.Series:

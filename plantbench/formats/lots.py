@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from plantbench.tables.columns import FACTORS, REPLICATES, bare, is_one_of
 from plantbench.tables.sheets import Sheet
 
 ONE_LOT = "all"
+NO_REPLICATES = "none"
 # Remarks, positions, and figures that follow from the counts.
 _NO_FACTOR = re.compile(
     r"(?:notes?|comments?|remarks?|observer|operator|scorer|id|no|number|index|row|col|column|position|cell|camera|"
@@ -17,20 +19,39 @@ _NO_FACTOR = re.compile(
 )
 
 
+@dataclass
+class Choices:
+    """The columns that the user named as making a lot, and as making a replicate."""
+
+    lot: list[str]
+    replicate: list[str]
+
+
 def replicate_columns(sheet: Sheet) -> list[str]:
     names = [name + ending for name in REPLICATES for ending in ("", "_id", "_no", "_number")]
     return [column for column in sheet.cells if is_one_of(column, names)]
 
 
+def chosen_replicates(sheet: Sheet, chosen: Sequence[str], without: Collection[str]) -> list[str]:
+    """The columns that the user chose, or else all that are named like a tray or a dish and are filled in."""
+    if chosen:
+        return [] if list(chosen) == [NO_REPLICATES] else _named(sheet, chosen, "--replicate")
+    return [name for name in replicate_columns(sheet) if name not in without and (sheet.cells[name] != "").any()]
+
+
+def _named(sheet: Sheet, names: Sequence[str], option: str) -> list[str]:
+    known = {bare(theirs): ours for ours, theirs in sheet.spellings.items() if ours in sheet}
+    if absent := [name for name in names if bare(name) not in known]:
+        raise InputError(
+            f"{sheet.name}: {option} {listed(absent)} is not a column. It has {listed(sheet.spellings.values(), 20)}."
+        )
+    return [known[bare(name)] for name in names]
+
+
 def lot_columns(sheet: Sheet, chosen: Sequence[str] | None) -> list[str]:
     """Those that the user chose, or else `lot`, or else all that are named like a treatment."""
     if chosen:
-        known = {bare(theirs): ours for ours, theirs in sheet.spellings.items() if ours in sheet}
-        if absent := [name for name in chosen if bare(name) not in known]:
-            raise InputError(
-                f"{sheet.name}: --lot {listed(absent)} is not a column. It has {listed(sheet.spellings.values(), 20)}."
-            )
-        return [known[bare(name)] for name in chosen]
+        return _named(sheet, chosen, "--lot")
     if "lot" in sheet:
         return ["lot"]
     factors = [column for column in sheet.cells if is_one_of(column, FACTORS) and (sheet.cells[column] != "").any()]

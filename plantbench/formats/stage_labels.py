@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,29 +9,28 @@ import pandas as pd
 
 from plantbench.errors import InputError, listed
 from plantbench.formats.frame_times import time_in_name
+from plantbench.formats.onset_sheet import UNUSABLE, OnsetSheet
 from plantbench.formats.tree import Tree, folded, stem
 from plantbench.tables.columns import POT, STAGE, TIME, plain
 from plantbench.tables.dataset import PAPER_STAGES, Dataset, Fault, Reading
 from plantbench.tables.sheets import SHEETS, Sheet
 
 NO_LABELS = "none"
-_DAY = pd.Timedelta(days=1)
 _FRAME = {"frame": ["image", "file", "filename", "name"]}
-_NEVER = ["never", "-", "–", "na", "n/a", "none"]
 
 
-def stage_names(sheet: Sheet, stages: list[str]) -> pd.Series:
-    """The `stage` column as names, from names or from positions counted from 0. Empty cells are unlabelled."""
+def stage_names(sheet: Sheet, stages: list[str], column: str = "stage") -> pd.Series:
+    """The column as names, from names or from positions counted from 0. Empty cells are unlabelled."""
     if not stages:  # `inspect` takes the names as they come
-        return sheet.cells["stage"].mask(sheet.cells["stage"] == "")
+        return sheet.cells[column].mask(sheet.cells[column] == "")
     known = {str(n): name for n, name in enumerate(stages)} | {f"{n}.0": name for n, name in enumerate(stages)}
     known |= {plain(name): name for name in stages}
-    cells = sheet.cells["stage"]
+    cells = sheet.cells[column]
     names = cells.map({cell: known.get(plain(cell)) for cell in cells.unique()})
     found = listed(cells[cells != ""].unique(), 12)
     sheet.refuse(
         names.isna() & (cells != ""),
-        "stage",
+        column,
         f"is not one of {listed(stages, 12)}. The file has {found}: "
         "give them in order as data.stages=[first,second,...] (--stages for inspect and kinetics).",
     )
@@ -76,7 +74,7 @@ def _find_stray_labels(dataset: Dataset, tree: Tree, settings: Reading) -> None:
     sheets = [name for name in tree.ending("") if not set(SHEETS).isdisjoint(Path(name.lower()).suffixes)]
     for file in [] if unlabelled.empty else [name for name in sheets if name not in tree.claimed]:
         try:
-            labels = _labels(tree, file, replace(dataset, faults=[]), settings)
+            labels = _labels(tree, file, replace(dataset, faults=[], stages=None, left_out_pots={}), settings)
             is_missed = not labels.dropna(subset="label").merge(unlabelled, on=["pot", "time"]).empty
         except InputError:  # A file for one pot that is no longer named after it cannot be read, but is still labels.
             is_missed = _is_of_one_pot(tree, file)
@@ -109,9 +107,15 @@ def _labels(tree: Tree, file: str, dataset: Dataset, settings: Reading) -> pd.Da
     else:
         pot = sheet.text("pot").map(folded).map(pots)
         sheet.refuse(pot.isna(), "pot", f"is not one of the pots ({listed(pots.values(), 4)}).")
-    dataset.note_unused_columns(sheet, columns)
     if "stage" not in sheet:
-        return _from_onsets(sheet, pot, frames, stages)
+        noted = OnsetSheet.of(sheet, None if stages == PAPER_STAGES else stages)
+        dataset.note_unused_columns(sheet, {*columns, *noted.columns})
+        _take_stages(dataset, noted.stages, sheet.name)
+        dataset.left_out_pots |= dict(zip(pot[noted.status != ""], noted.status[noted.status != ""], strict=True))
+        return _from_onsets(noted, pot, frames)
+    dataset.note_unused_columns(sheet, columns)
+    if settings.stages:
+        _take_stages(dataset, stages, sheet.name)
     rows = pd.DataFrame({"pot": pot, "label": stage_names(sheet, settings.stages)})
     rows = rows.assign(stated=_stated_times(sheet, pot, frames, settings), file=file)
     rows = rows.assign(place=[f"row {row}" for row in rows.index]).astype({"pot": str}).sort_values("stated")
@@ -120,6 +124,15 @@ def _labels(tree: Tree, file: str, dataset: Dataset, settings: Reading) -> pd.Da
     near = pd.Timedelta(seconds=settings.pair_seconds)
     rows = pd.merge_asof(rows, times, by="pot", left_on="stated", right_on="time", direction="nearest", tolerance=near)
     return dataset.reject(rows, rows["time"].isna(), "no frame was taken at {stated}. Fix the time or remove the row.")
+
+
+def _take_stages(dataset: Dataset, stages: list[str], file: str) -> None:
+    if dataset.stages not in (None, stages):
+        raise InputError(
+            f"{file} has the stages {listed(stages)}, and another file of labels {listed(dataset.stages or [])}. "
+            "Use the same in all."
+        )
+    dataset.stages = stages
 
 
 def _pot_by_place(file: str, frames: pd.DataFrame) -> str | None:
@@ -170,27 +183,9 @@ def _stated_times(sheet: Sheet, pot: pd.Series, frames: pd.DataFrame, settings: 
     return times.astype("datetime64[us]")
 
 
-def onset_times(sheet: Sheet, stages: list[str]) -> pd.DataFrame:
-    """When each stage but the first began, from a sheet with a row per pot. NaT where it never did."""
-    later = stages[1:]
-    if absent := [stage for stage in later if stage not in sheet]:
-        raise InputError(
-            f"{sheet.name}: there is no stage column, nor onset columns named {listed(absent)}; found "
-            f"{listed(sheet.cells.columns)}. Rename the columns, or set data.stages=[first,second,...]."
-        )
-    sheet.refuse(sheet.text("pot").map(folded).duplicated(), "pot", "is listed twice. Keep one row.")
-    for stage in later:
-        sheet.cells[stage] = sheet.cells[stage].mask(sheet.cells[stage].str.casefold().isin(_NEVER), "")
-    onsets = sheet.all_times(later, blank=True)
-    for before, stage in pairwise(later):
-        latest = onsets[stage].mask(sheet.whole_days(stage), onsets[stage] + _DAY)
-        sheet.refuse(latest < onsets[before], stage, f"is earlier than {before}. Onsets must be in order.")
-        sheet.refuse(onsets[stage].notna() & onsets[before].isna(), stage, f"is given, but {before} is not.")
-    return onsets
-
-
-def _from_onsets(sheet: Sheet, pot: pd.Series, frames: pd.DataFrame, stages: list[str]) -> pd.DataFrame:
-    onsets = onset_times(sheet, stages)
+def _from_onsets(noted: OnsetSheet, pot: pd.Series, frames: pd.DataFrame) -> pd.DataFrame:
+    sheet, stages, pot = noted.sheet, noted.stages, pot[noted.status != UNUSABLE]
+    onsets = noted.times.loc[pot.index]
     rows = frames.loc[frames["pot"].isin(pot), ["pot", "time"]]
     first = rows.groupby("pot")["time"].min().reindex(pot).set_axis(pot.index)
     last = rows.groupby("pot")["time"].max().reindex(pot).set_axis(pot.index)
@@ -199,10 +194,14 @@ def _from_onsets(sheet: Sheet, pot: pd.Series, frames: pd.DataFrame, stages: lis
         sheet.refuse(stray, stage, "is over a month outside the time-lapse. Check the date.")
     times = rows["time"].to_numpy()[:, None]
     began = onsets.set_axis(pot).loc[rows["pot"]].to_numpy()
-    whole_days = pd.DataFrame({stage: sheet.whole_days(stage) for stage in onsets}).set_axis(pot).loc[rows["pot"]]
+    whole_days = noted.whole_days.loc[pot.index].set_axis(pot).loc[rows["pot"]]
     # On a day that is given without a time, nobody knows which of several frames show the stage already.
     days = rows["time"].dt.normalize()
     is_that_day = (whole_days.to_numpy() & (began == days.to_numpy()[:, None])).any(axis=1)
     is_unsure = is_that_day & (rows.groupby(["pot", days])["time"].transform("size") > 1).to_numpy()
-    labels = pd.Series(np.array(stages)[(began <= times).sum(axis=1)], rows.index).mask(is_unsure)
+    codes = (began <= times).sum(axis=1)
+    # After a person last looked, a pot may have gone on to a stage that they could not note.
+    until = noted.until.loc[pot.index].set_axis(pot).loc[rows["pot"]].to_numpy()
+    is_unsure |= (times[:, 0] > until) & (codes < len(stages) - 1)
+    labels = pd.Series(np.array(stages)[codes], rows.index).mask(is_unsure)
     return rows.assign(label=labels, file=sheet.name, place="")

@@ -33,7 +33,10 @@ MAX_NESTING = 32
 PREDICTED = ".plantbench-predictions"  # marks a folder that `predict` wrote to
 #: What Label Studio puts before the name of an uploaded image.
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(?:-|__)")
-_RESULTS = ("predict", "track", "kinetics", "inspect", "report", "table", "leaderboard", "score", "submit", "export")
+_RESULTS = (
+    *("predict", "track", "kinetics", "census", "review", "inspect", "report", "table"),
+    *("leaderboard", "score", "submit", "export"),
+)
 
 
 def stem(name: str) -> str:

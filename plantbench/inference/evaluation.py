@@ -65,7 +65,8 @@ def evaluate(
         time_format=time_format,
         skip_faulty=skip_faulty,
         depth=model.needs_depth,
-        **{key: trained_with[key] for key in ("classes", "stages", "pair_seconds")},
+        stages=run.record["classes"] if run.task == "stages" else trained_with["stages"],
+        **{key: trained_with[key] for key in ("classes", "pair_seconds")},
         **reading,
     )
     dataset = read_dataset(path, settings)

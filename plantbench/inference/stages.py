@@ -8,25 +8,28 @@ import pandas as pd
 from plantbench.errors import InputError
 from plantbench.formats import read_dataset
 from plantbench.formats.images import color_of_row, is_dark
-from plantbench.formats.stage_labels import NO_LABELS
+from plantbench.formats.stage_labels import NO_LABELS, with_labels
 from plantbench.inference.job import PredictionJob
 from plantbench.inference.onsets import doubtful_first, predicted_onsets
 from plantbench.outputs import Outputs
+from plantbench.tables.dataset import Dataset
 
 _POTS_PER_CHUNK = 64
 _MOMENTS_DRAWN = 30
 
 
 def predict_stages(job: PredictionJob) -> None:
-    frames = _read_frames(job)
+    dataset = _read_frames(job)
+    frames, own_columns = dataset.images, _own_columns(job, dataset)
     # A camera at a time: its pots share their image files, and each pot is decoded from all of its frames.
     by_pot = frames.groupby("pot")
     cameras = by_pot["camera"].transform("min") if "camera" in frames else by_pot.ngroup() // _POTS_PER_CHUNK
     onsets, predictor = [], job.model.predictor
     for camera, own in frames.groupby(cameras):
-        table = job.predict(own, f"Predicting {camera}")
+        table = job.model.predict(job.tree.root, own, job.result.unreadable, f"Predicting {camera}")
         if table.empty:
             continue
+        job.add_to_table("predictions", table.join(own_columns, on="id"))
         job.result.images += own["image"].nunique()
         job.result.counts.update(table.sort_values("time").groupby("pot")["predicted"].last())
         shown = table if predictor.source.depth == "height" else table[~table["dark"]]
@@ -37,7 +40,7 @@ def predict_stages(job: PredictionJob) -> None:
         job.add_to_table("predicted_onsets", doubtful_first(pd.concat(onsets)))
 
 
-def _read_frames(job: PredictionJob) -> pd.DataFrame:
+def _read_frames(job: PredictionJob) -> Dataset:
     pair_seconds = job.run.config["data"]["pair_seconds"]
     settings = replace(job.reading, labels=NO_LABELS, pair_seconds=pair_seconds, depth=job.model.needs_depth)
     dataset = read_dataset(job.tree, settings)
@@ -50,7 +53,28 @@ def _read_frames(job: PredictionJob) -> pd.DataFrame:
         )
     job.model.check_depth(dataset.root, frames)
     job.note_faults(dataset.errors)
-    return frames
+    return dataset
+
+
+def _own_columns(job: PredictionJob, dataset: Dataset) -> pd.DataFrame:
+    """By id, what `kinetics` needs beside the model's answers: each pot's tray, and what a person has said of it."""
+    columns = dataset.images.set_index("id").filter(["tray"]).dropna(axis=1, how="all")
+    if job.outputs is None:
+        return columns
+    settings = replace(job.reading, stages=job.model.predictor.classes)
+    labelled = replace(dataset, faults=[], left_out_pots={})
+    try:
+        labelled = with_labels(labelled, job.tree, settings)
+        labelled.refuse_errors()
+    except InputError as error:
+        job.result.notes.append(f"Your own labels are not in predictions.csv, since they cannot be read. {error}")
+        return columns
+    frames = labelled.images.set_index("id")
+    if "label" in frames and labelled.stages == settings.stages:
+        columns["labelled"] = frames["label"]
+    if labelled.left_out_pots:
+        columns["status"] = frames["pot"].map(labelled.left_out_pots)
+    return columns
 
 
 def _draw_some_moments(job: PredictionJob, outputs: Outputs, frames: pd.DataFrame, table: pd.DataFrame) -> None:

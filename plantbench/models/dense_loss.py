@@ -8,6 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 STRIDE = 8
 _CELLS_PER_PLANT = 6
+_BOX_WEIGHT = 2
 
 
 class _Padded(NamedTuple):
@@ -90,7 +91,7 @@ def dense_losses(
     goals = padded.boxes.gather(1, plant[..., None].expand_as(boxes))
     losses = {
         "score": F.binary_cross_entropy_with_logits(plant_logits, quality, reduction="none") * focus,
-        "box": 2 * (1 - _generalized_iou(boxes, goals)) * quality,
+        "box": _BOX_WEIGHT * (1 - _generalized_iou(boxes, goals)) * quality,
     }
     if class_logits.shape[2]:
         labels = padded.labels.gather(1, plant)

@@ -1,23 +1,21 @@
 """Emergence kinetics from counts in intervals.
 
 A table has `start, end, count`: so many seedlings reached a stage after `start` and by `end`. An infinite `end` holds
-those that had not when last seen, at `start`.
+those that had not when last seen, at `start`. A column `replicate` may name each row's tray or dish.
 """
 
-from dataclasses import dataclass
-from itertools import combinations
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import least_squares, minimize
-from scipy.special import chdtrc, expit, logit
+from scipy.sparse import csr_array
+from scipy.special import stdtrit
 
-from plantbench.phenotyping.holm import holm
+from plantbench.phenotyping.emergence_fits import Z95, Fit, fit_censored, fit_hill
 
-_Z = 1.959964
-_REPLICATES = 1000
-_FEWEST = 3  # seedlings for a curve to be fitted
+_RESAMPLINGS = 1000
+_CELLS_AT_ONCE = 10**6
+_TIMES = ("t50_emerged", "t50_sown", "mean_time", "t90_t10", "speed")
 
 
 def onset_intervals(frames: pd.DataFrame, stages: list[str]) -> pd.DataFrame:
@@ -33,144 +31,215 @@ def onset_intervals(frames: pd.DataFrame, stages: list[str]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def log_logistic(time: np.ndarray, slope: float, t50: float) -> np.ndarray:
-    """Also known as the Hill curve."""
-    with np.errstate(divide="ignore"):
-        return expit(slope * (np.log(time) - np.log(t50)))
+class Intervals:
+    """The distinct intervals of one lot. Its methods take (n, intervals) counts: n versions of the lot at once.
+
+    Args:
+        start: Where each interval begins.
+        end: Where it ends.
+        at_midpoints: Whether mean time and speed take an onset at its interval's middle or, as counts by hand do, at
+            its end.
+    """
+
+    def __init__(self, start: np.ndarray, end: np.ndarray, at_midpoints: bool) -> None:
+        self.seen = np.isfinite(end)
+        self.when = ((start + end) / 2 if at_midpoints else end)[self.seen]
+        self.times = np.unique(np.r_[0, start, end[self.seen]])
+        # A seedling adds a constant slope to the curve, from the start of its interval to the end.
+        rows, slopes = np.flatnonzero(self.seen), 1 / (end - start)[self.seen]
+        places = np.tile(rows, 2), np.searchsorted(self.times, np.r_[start[rows], end[rows]])
+        self._slope_changes = csr_array((np.r_[slopes, -slopes], places), (len(start), len(self.times)))
+
+    def curves(self, counts: np.ndarray) -> np.ndarray:
+        """(n, times) how many seedlings are up by each time."""
+        slopes = (counts @ self._slope_changes).cumsum(axis=1)[:, :-1]
+        return np.c_[np.zeros(len(counts)), (slopes * np.diff(self.times)).cumsum(axis=1)]
+
+    def figures(self, counts: np.ndarray) -> dict[str, np.ndarray]:
+        if counts.size > _CELLS_AT_ONCE and len(counts) > 1:
+            halves = [self.figures(half) for half in np.array_split(counts, 2)]
+            return {name: np.concatenate([half[name] for half in halves]) for name in halves[0]}
+        curves, sown, up = self.curves(counts), counts.sum(axis=1), counts[:, self.seen].sum(axis=1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return {
+                "final_percent": 100 * up / sown,
+                "t50_emerged": self._time_of(up / 2, curves),
+                "t50_sown": self._time_of(sown / 2, curves),
+                "mean_time": counts[:, self.seen] @ self.when / up,
+                "t90_t10": self._time_of(0.9 * up, curves) - self._time_of(0.1 * up, curves),
+                "speed": counts[:, self.seen] @ (1 / self.when),
+            }
+
+    def _time_of(self, level: np.ndarray, curves: np.ndarray) -> np.ndarray:
+        """When each curve first reaches its level, interpolated. NaN if it never does."""
+        reached = (curves >= level[:, None] * (1 - 1e-7)) & (level[:, None] > 0)
+        after, rows = reached.argmax(axis=1).clip(1).clip(max=len(self.times) - 1), np.arange(len(curves))
+        low, high = curves[rows, after - 1], curves[rows, after]
+        before = self.times[after - 1]
+        time = before + ((level - low) / (high - low)).clip(max=1) * (self.times[after] - before)
+        return np.where(reached.any(axis=1), time, np.nan)
 
 
-@dataclass
-class Fit:
-    """Maximum likelihood for a share `ever` that emerges along a log-logistic curve."""
+class Lot:
+    """One lot's seeds in one stage.
 
-    ever: float
-    slope: float
-    t50: float
-    t50_ci: tuple[float, float]
-    slope_ci: tuple[float, float]
-    log_likelihood: float
+    Attributes:
+        replicates: The names of its trays or dishes.
+        counts: (replicates, intervals)
+        first_look: The time before which nothing was seen, if that is far longer than between the later looks, or 0.
+    """
 
-    def curve(self, time: np.ndarray) -> np.ndarray:
-        return self.ever * log_logistic(time, self.slope, self.t50)
+    def __init__(self, table: pd.DataFrame, at_midpoints: bool) -> None:
+        by_interval = table.groupby(["start", "end"], as_index=False)
+        self.pooled, self.at_midpoints = by_interval["count"].sum(), at_midpoints
+        self.start, self.end, self.count = self.pooled.to_numpy(float).T
+        self.intervals = Intervals(self.start, self.end, at_midpoints)
+        numbers, names = pd.factorize(table["replicate"] if "replicate" in table else np.zeros(len(table)))
+        places = numbers, by_interval.ngroup().to_numpy()
+        counts = csr_array((table["count"].to_numpy(float), places), (len(names), len(self.count))).toarray()
+        self.replicates, self.counts = list(names[counts.any(axis=1)]), counts[counts.any(axis=1)]
+        self.sown, self.emerged = self.count.sum(), self.count[self.intervals.seen].sum()
+        self.last_look = self.intervals.times[-1]
 
+        later = (self.end - self.start)[self.intervals.seen & (self.start > 0)]
+        self._usual_gap = np.median(later) if len(later) else 0
+        self._is_unwatched = self.intervals.seen & (self.start == 0) & (self.end > 2 * self._usual_gap)
+        self.first_look = self.end[self._is_unwatched].min() if self._is_unwatched.any() else 0.0
 
-def fit_censored(counts: pd.DataFrame) -> Fit | None:
-    start, end, count = counts.loc[counts["count"] > 0, ["start", "end", "count"]].to_numpy(float).T
-    seen = np.isfinite(end)
-    if count[seen].sum() < _FEWEST:
-        return None
+    @cached_property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        """For each figure that hangs on when the seedlings of the first look came up, the least and the most it is."""
+        if not self.count[self._is_unwatched].any():
+            return {}
+        at_once = Intervals(self.start, np.where(self._is_unwatched, self.end * 1e-6, self.end), self.at_midpoints)
+        at_last = Intervals(
+            np.where(self._is_unwatched, self.end * (1 - 1e-6), self.start), self.end, self.at_midpoints
+        )
+        early, late = (each.figures(self.count[None]) for each in (at_once, at_last))
+        bounds = {}
+        for name in ("t50_emerged", "t50_sown", "mean_time", "t90_t10"):
+            low, high = sorted([early[name][0], late[name][0]])
+            if name == "t90_t10" and self.count[self._is_unwatched].sum() >= 0.9 * self.emerged:
+                high = self.end[self._is_unwatched].max()  # Those seedlings may also have been spread over that time.
+            if high - low > max(self._usual_gap, 0.05 * high):
+                bounds[name] = round(low, 3), round(high, 3)
+        return bounds
 
-    def badness(at: np.ndarray) -> float:
-        ever, slope, t50 = expit(at[0]), np.exp(at[1]), np.exp(at[2])
-        before = ever * log_logistic(start, slope, t50)
-        chance = np.where(seen, ever * log_logistic(end, slope, t50), 1) - before
-        return -float(count @ np.log(chance.clip(1e-300)))
+    @cached_property
+    def fit(self) -> Fit | None:
+        return None if "t50_emerged" in self.bounds else fit_censored(self.pooled)
 
-    logs = np.log((start + end)[seen] / 2)
-    middle = np.average(logs, weights=count[seen])
-    spread = np.sqrt(np.average((logs - middle) ** 2, weights=count[seen])) + 0.01
-    first = [logit(np.clip(count[seen].sum() / count.sum(), 0.01, 0.99)), np.log(1.8 / spread), middle]
-    limits = [(-15, 15), (-3, 6), (middle - 5, middle + 5)]
-    best = minimize(
-        badness, first, method="L-BFGS-B", jac="3-point", bounds=limits, options={"ftol": 1e-15, "gtol": 1e-8}
-    )
-
-    # Wald intervals on the logarithms. Where all emerge, `ever` is at its limit and has no variance.
-    steps = np.eye(3)[int(best.x[0] > 8) :] * 1e-4
-    curvature = [
-        [
-            (badness(best.x + a + b) - badness(best.x + a - b) - badness(best.x - a + b) + badness(best.x - a - b))
-            / 4e-8
-            for b in steps
+    @cached_property
+    def resampled(self) -> dict[str, np.ndarray]:
+        """The figures of lots whose seeds are drawn from these at random."""
+        generator, rounds = np.random.default_rng(0), -(-_RESAMPLINGS * len(self.count) // _CELLS_AT_ONCE)
+        sizes = map(len, np.array_split(np.arange(_RESAMPLINGS), rounds))
+        parts = [
+            self.intervals.figures(generator.multinomial(int(self.sown), self.count / self.sown, size).astype(float))
+            for size in sizes
         ]
-        for a in steps
-    ]
-    regular = np.linalg.eigvalsh(curvature).min() > 1e-3
-    errors = np.sqrt(np.diag(np.linalg.inv(curvature))[-2:]) if regular else np.full(2, np.nan)
-    slope_ci, t50_ci = (
-        tuple(np.exp(value + _Z * error * np.array([-1, 1]))) for value, error in zip(best.x[1:], errors, strict=True)
-    )
-    return Fit(float(expit(best.x[0])), float(np.exp(best.x[1])), float(np.exp(best.x[2])), t50_ci, slope_ci, -best.fun)
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
+    @cached_property
+    def by_replicate(self) -> pd.DataFrame:
+        """Each replicate's own figures. A t50 from before the first look is left out."""
+        figures = pd.DataFrame(self.intervals.figures(self.counts)).assign(replicate=self.replicates)
+        figures["sown"], figures["emerged"] = self.counts.sum(axis=1), self.counts[:, self.intervals.seen].sum(axis=1)
+        is_unseen = 2 * self.counts[:, self._is_unwatched].sum(axis=1) >= figures["emerged"]
+        figures["t50_emerged"] = figures["t50_emerged"].mask(is_unseen)
+        return figures[["replicate", "sown", "emerged", "final_percent", "t50_emerged"]]
 
-def cumulative(counts: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The times of the looks, and (rows, times) the share of each row that is up by then, spread evenly in between."""
-    start, end = counts["start"].to_numpy(float), counts["end"].to_numpy(float)
-    times = np.unique(np.r_[start, end[np.isfinite(end)]])
-    return times, ((times - start[:, None]) / (end - start)[:, None]).clip(0, 1)
+    @property
+    def is_still_rising(self) -> bool:
+        """Whether seeds are left, and over a twentieth of the seedlings came in the last tenth of the time."""
+        before = np.interp(0.9 * self.last_look, self.intervals.times, self.intervals.curves(self.count[None])[0])
+        return bool(self._usual_gap and self.emerged < self.sown and self.emerged - before > 0.05 * self.emerged)
 
+    def band(self, times: np.ndarray) -> pd.DataFrame:
+        """The percentage of seeds that are up by each of the times, and its 95% interval."""
+        curves = np.array([np.interp(times, self.intervals.times, each) for each in self.intervals.curves(self.counts)])
+        total = curves.sum(axis=0).clip(0, self.sown)
+        low, high = wilson(total, self.sown)
+        if len(curves) > 1:
+            margin = _jackknife_margin((total - curves) / (self.sown - self.counts.sum(axis=1, keepdims=True)))
+            low, high = np.minimum(low, total / self.sown - margin), np.maximum(high, total / self.sown + margin)
+        shares = {"percent": total / self.sown, "low": low.clip(0, 1), "high": high.clip(0, 1)}
+        return pd.DataFrame({"time": times, **{name: 100 * values for name, values in shares.items()}})
 
-def _time_of(level: np.ndarray, curves: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """When each of the rising `curves` reaches its level, interpolated; NaN if it never does."""
-    reached = curves >= level[:, None] - 1e-9
-    after, rows = reached.argmax(axis=1).clip(1), np.arange(len(curves))
-    low, high = curves[rows, after - 1], curves[rows, after]
-    time = times[after - 1] + (level - low) / (high - low) * (times[after] - times[after - 1])
-    return np.where(reached.any(axis=1), time, np.nan)
+    def indices(self) -> dict[str, float]:
+        """Each interval spans both that over the replicates and that over the seeds, which few replicates can miss."""
+        final = self.band(np.array([self.last_look])).iloc[0]
+        found = {"sown": int(self.sown), "emerged": int(self.emerged), "replicates": len(self.replicates)}
+        found |= {"final_percent": 100 * self.emerged / self.sown}
+        found |= {"final_percent_low": final["low"], "final_percent_high": final["high"]}
+        found |= {"last_look": self.last_look, "still_rising": self.is_still_rising}
+        if not self.emerged:
+            return found
+        values = {name: each[0] for name, each in self.intervals.figures(self.count[None]).items()}
+        margins = self._margins_over_replicates()
+        for name in _TIMES:
+            low, high = self._over_seeds(name)
+            if margins:
+                low, high = (
+                    np.fmin(low, max(values[name] - margins[name], 0)),
+                    np.maximum(high, values[name] + margins[name]),
+                )
+            figure = (np.nan, *self.bounds[name]) if name in self.bounds else (values[name], low, high)
+            if name == "speed" and "mean_time" in self.bounds:
+                figure = (np.nan,) * 3
+            found |= dict(zip((name, f"{name}_low", f"{name}_high"), figure, strict=True))
+        squares = self.count[self.intervals.seen] @ (self.intervals.when - found["mean_time"]) ** 2
+        found["time_variance"] = squares / (self.emerged - 1) if self.emerged > 1 else np.nan
+        return found | self._fitted(values["t50_emerged"])
 
+    def _over_seeds(self, name: str) -> tuple[float, float]:
+        # Resamplings that never get there are the latest, and may leave the interval without an end.
+        low, high = np.sort(self.resampled[name])[[_RESAMPLINGS // 40, -1 - _RESAMPLINGS // 40]]
+        fullest = np.where(self.intervals.seen, self.count, 0).argmax()
+        start, end = self.start[fullest], self.end[fullest]
+        if name.startswith("t50") and self.count[fullest] > self.emerged / 2 and start <= low <= high <= end:
+            return start, end  # Most seedlings came up between two looks, and resampling cannot show when.
+        return low, high
 
-def _hill(times: np.ndarray, share: np.ndarray, t50: float) -> dict[str, float]:
-    tight: Any = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-14)
-    fit = least_squares(
-        lambda at: log_logistic(times, *np.exp(at)) - share, np.log([5, t50]), "3-point", ([-3, -20], [6, 20]), **tight
-    )
-    slope, middle = np.exp(fit.x)
-    return {"hill_b": slope, "hill_c": middle, "hill_t90_t10": middle * (9 ** (1 / slope) - 9 ** (-1 / slope))}
+    def _margins_over_replicates(self) -> dict[str, float]:
+        if len(self.replicates) < 2:
+            return {}
+        others = self.count - self.counts
+        scaled = others * self.sown / others.sum(axis=1, keepdims=True)  # Speed grows with the number of seeds.
+        return {name: float(_jackknife_margin(values)) for name, values in self.intervals.figures(scaled).items()}
 
-
-def indices(counts: pd.DataFrame, fit: Fit | None, at_midpoints: bool) -> dict[str, float]:
-    """Mean time and speed take each onset at its interval's middle or, as counts by hand do, at its end."""
-    count, seen = counts["count"].to_numpy(float), np.isfinite(counts["end"].to_numpy(float))
-    sown, emerged = count.sum(), count[seen].sum()
-    share = emerged / sown
-    centre = (share + _Z**2 / (2 * sown)) / (1 + _Z**2 / sown)  # Wilson's interval
-    half = _Z * np.sqrt(share * (1 - share) / sown + _Z**2 / (4 * sown**2)) / (1 + _Z**2 / sown)
-    found = {"sown": int(sown), "emerged": int(emerged), "final_percent": 100 * share}
-    found |= {"final_percent_low": 100 * max(centre - half, 0), "final_percent_high": 100 * min(centre + half, 1)}
-    if not emerged:
+    def _fitted(self, t50: float) -> dict[str, float]:
+        if not self.fit:
+            return {}
+        times, curve = self.intervals.times, self.intervals.curves(self.count[None])[0]
+        found = fit_hill(times[1:], curve[1:] / self.emerged, t50) | {"fit_ever": self.fit.ever}
+        for name in ("slope", "t50"):
+            value, (low, high) = getattr(self.fit, name), getattr(self.fit, f"{name}_ci")
+            if self._fits_of_others:
+                logs = np.log([getattr(fit, name) if fit else np.nan for fit in self._fits_of_others])
+                factor = np.exp(_jackknife_margin(logs).clip(max=50))
+                low, high = np.minimum(low, value / factor), np.maximum(high, value * factor)
+            found |= {f"fit_{name}": value, f"fit_{name}_low": low, f"fit_{name}_high": high}
         return found
 
-    # The first row is the lot as counted; the others are resamplings of its seeds.
-    draws = np.vstack([count, np.random.default_rng(0).multinomial(int(sown), count / sown, _REPLICATES)])
-    times, shares = cumulative(counts)
-    curves, up = draws @ shares, draws[:, seen].sum(axis=1)
-    when = (counts[["start", "end"]].mean(axis=1) if at_midpoints else counts["end"]).to_numpy(float)[seen]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        estimates = {
-            "t50_emerged": _time_of(up / 2, curves, times),
-            "t50_sown": _time_of(np.full(len(up), sown / 2), curves, times),
-            "mean_time": draws[:, seen] @ when / up,
-            "t90_t10": _time_of(0.9 * up, curves, times) - _time_of(0.1 * up, curves, times),
-            "speed": draws[:, seen] @ (1 / when),
-        }
-        found["time_variance"] = count[seen] @ (when - estimates["mean_time"][0]) ** 2 / (emerged - 1)
-    for name, values in estimates.items():
-        # Resamplings that never get there are the latest, and may leave the interval without an end.
-        low, high = np.sort(values[1:])[[_REPLICATES // 40, -1 - _REPLICATES // 40]]
-        found |= {name: values[0], f"{name}_low": low, f"{name}_high": high}
-    if fit:
-        found |= _hill(times[times > 0], curves[0, times > 0] / emerged, found["t50_emerged"])
-        found |= {
-            "fit_ever": fit.ever,
-            "fit_slope": fit.slope,
-            "fit_slope_low": fit.slope_ci[0],
-            "fit_slope_high": fit.slope_ci[1],
-        }
-        found |= {"fit_t50": fit.t50, "fit_t50_low": fit.t50_ci[0], "fit_t50_high": fit.t50_ci[1]}
-    return found
+    @cached_property
+    def _fits_of_others(self) -> list[Fit | None]:
+        """With each replicate left out in turn or, if there are many, each tenth of them."""
+        if len(self.replicates) < 2:
+            return []
+        parts = np.array_split(self.counts, min(len(self.counts), 10))
+        return [fit_censored(self.pooled.assign(count=self.count - part.sum(axis=0))) for part in parts]
 
 
-def between_lots(lots: dict[str, pd.DataFrame], fits: dict[str, Fit]) -> list[dict[str, Any]]:
-    """Likelihood-ratio tests of one curve against one for each lot: for all lots, then for each pair."""
-    pairs = list(combinations(fits, 2)) if 2 < len(fits) <= 12 else []
-    tests: list[dict[str, Any]] = []
-    for names in [tuple(fits), *pairs] if len(fits) > 1 else []:
-        together = fit_censored(pd.concat([lots[name] for name in names]))
-        assert together
-        statistic = max(0, 2 * (sum(fits[name].log_likelihood for name in names) - together.log_likelihood))
-        freedom = 3 * (len(names) - 1)
-        tests.append(
-            {"lots": ", ".join(names), "chi2": statistic, "df": freedom, "p": float(chdtrc(freedom, statistic))}
-        )
-    adjusted = [test["p"] for test in tests[:1]] + holm([test["p"] for test in tests[1:]])
-    return [test | {"p_holm": p} for test, p in zip(tests, adjusted, strict=True)]
+def _jackknife_margin(without_each: np.ndarray) -> np.ndarray:
+    """Half of a 95% t interval, from a figure's values with each replicate left out in turn along the first axis."""
+    replicates = len(without_each)
+    return stdtrit(replicates - 1, 0.975) * np.sqrt((replicates - 1) * without_each.var(axis=0))
+
+
+def wilson(count: np.ndarray, total: float) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's 95% interval for the fraction `count / total`."""
+    share, scale = count / total, 1 + Z95**2 / total
+    half = Z95 * np.sqrt(share * (1 - share) / total + Z95**2 / (4 * total**2)) / scale
+    centre = (share + Z95**2 / (2 * total)) / scale
+    return centre - half, centre + half

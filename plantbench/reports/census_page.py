@@ -18,7 +18,8 @@ def census_files(census: pd.DataFrame, plots: pd.DataFrame, method: str, notes: 
     species, treatments = census["species"].unique(), list(census["treatment"].unique())
     columns = min(len(species), 3 if len(species) != 4 else 2)
     rows = math.ceil(len(species) / columns)
-    with printable(files, 7 if columns > 1 else 5, rows * (0.9 + 0.28 * len(treatments)) + 0.2) as figure:
+    height = rows * (0.9 + 0.28 * len(treatments)) + 0.2
+    with printable(files, 7 if columns > 1 else 5, height, ("pdf", "svg", "png")) as figure:
         panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         for axes, name in zip(panels, species, strict=False):
             _draw(axes, census[census["species"] == name], plots[plots["species"] == name], treatments)

@@ -42,14 +42,15 @@ def plot(into: list[Picture], caption: str, height: float = 3.3) -> Iterator[Any
 
 
 @contextmanager
-def printable(into: dict[str, bytes], width: float, height: float) -> Iterator[Figure]:
-    """Yield a figure of so many inches, and add it to `into` as `pdf`, `svg` and `png`. Its text can be edited."""
+def printable(into: dict[str, bytes], width: float, height: float, suffixes: tuple[str, ...]) -> Iterator[Figure]:
+    """Yield a figure of so many inches, and add it to `into` in each file format. Its text can be edited."""
     with matplotlib.rc_context(_STYLE | {"font.size": 9, "pdf.fonttype": 42, "svg.fonttype": "none"}):
         figure = Figure((width, height), layout="constrained")
         yield figure
         figure.draw_without_rendering()
         figure.set_layout_engine("none")  # Laying it out takes longer than drawing it, and once is enough.
-        for suffix, metadata in (("pdf", {"CreationDate": None}), ("svg", {"Date": None}), ("png", {})):
+        for suffix in suffixes:
+            metadata: Any = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(suffix)
             figure.savefig(buffer := io.BytesIO(), format=suffix, metadata=metadata, dpi=200)
             into[suffix] = buffer.getvalue()
 

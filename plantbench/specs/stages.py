@@ -59,7 +59,7 @@ class StageSpec(ClassificationSpec):
         if unlabelled := len(frames) - len(labelled):
             pots = frames["pot"].nunique() - labelled["pot"].nunique()
             notes.append(f"{unlabelled:,} frames, {pots:,} whole pots among them, are unlabelled and take no part.")
-        return with_groups(dataset.root, labelled, settings.group, notes), list(settings.stages)
+        return with_groups(dataset.root, labelled, settings.group, notes), list(dataset.stages or settings.stages)
 
     def samples_to_predict(self, dataset: Dataset, truth: Truth) -> pd.DataFrame:
         """A pot is decoded from all its frames, also the unlabelled ones."""

@@ -72,6 +72,8 @@ class Dataset:
     simulated: bool = False
     unlabelled: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
+    stages: list[str] | None = None  # as the labels of a time-lapse have them
+    left_out_pots: dict[str, str] = field(default_factory=dict)  # those that the labels call unsown or unusable
 
     @property
     def errors(self) -> list[Fault]:

@@ -81,7 +81,7 @@ def test_a_row_for_each_seed(text):
 
 def test_a_total_row_is_no_lot():
     result = kinetics(write(Path("a.csv"), "lot,day,count,seeds\nA,2,9,50\nA,4,3,50\nB,2,4,50\nTotal,8,16,150"))
-    assert (result.lots["lot"].tolist(), "5 (Total)" in result.notes[0]) == (["A", "B"], True)
+    assert (result.lots["lot"].tolist(), "5 (Total)" in result.notes[-1]) == (["A", "B"], True)
 
 
 @pytest.mark.parametrize(

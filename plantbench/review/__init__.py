@@ -1,0 +1,1 @@
+"""The pages on which a person marks trays, and sets or corrects onsets."""
