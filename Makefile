@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint lint-pages install
 
 demo: install
 	$(BIN)/plantbench demo
@@ -14,6 +14,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The scripts of the review pages are type-checked by TypeScript, which needs Node.js.
+lint-pages:
+	npx --yes --package typescript@5.9 tsc --project plantbench/reviewing/pages
 
 install: .venv/installed
 

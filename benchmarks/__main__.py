@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import accuracy, commands, prediction, stages, tables
+from benchmarks import accuracy, commands, gpu, prediction, stages, tables, trials
 from benchmarks.bench import Bench
 
 ROWS = {
@@ -20,6 +20,7 @@ ROWS = {
         ),
         *(prediction.predict_species, prediction.predict_boxes, prediction.predict_tray, prediction.tray_memory),
         *(tables.scoring, tables.leaderboard, tables.start_up, tables.first_step, tables.depth, commands.every_command),
+        *(trials.census_intervals, gpu.gpu),
     )
 }
 
@@ -30,7 +31,7 @@ parser = argparse.ArgumentParser(
     formatter_class=argparse.RawDescriptionHelpFormatter,
 )
 parser.add_argument("rows", nargs="*", metavar="ROW", help="all by default, which takes hours")
-parser.add_argument("--data", type=Path, required=True, help="the folder of real datasets (docs/performance.md)")
+parser.add_argument("--data", type=Path, default=Path("data"), help="the folder of real datasets (docs/performance.md)")
 parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="finished runs here are reused")
 parser.add_argument("--seeds", type=int, default=3)
 parser.add_argument("--peers", type=Path, help="the Python of an environment with ultralytics and sahi")

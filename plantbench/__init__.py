@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from plantbench.commands.inspection import inspect
     from plantbench.commands.plant_ids import track
     from plantbench.commands.pot_grids import pots
+    from plantbench.commands.reviews import review
     from plantbench.errors import InputError, PlantbenchError
     from plantbench.experiment.commands import freeze, prepare, resume, run
     from plantbench.experiment.demonstration import demo
@@ -39,6 +40,7 @@ _MODULES = {
     "commands.inspection": ["inspect"],
     "commands.plant_ids": ["track"],
     "commands.pot_grids": ["pots"],
+    "commands.reviews": ["review"],
     "challenge.comparing": ["compare"],
     "challenge.ranking": ["leaderboard"],
     "challenge.submission": ["score", "submit"],

@@ -116,20 +116,33 @@ class DetectionExample(NamedTuple):
 
 
 class DetectionBatch(NamedTuple):
-    """Images to train a detector on. They may differ in size."""
+    """Images to train a detector on. They may differ in size.
 
-    color: list[torch.Tensor]  # each (H, W, 3) uint8
-    targets: list[Target]
+    Each tensor costs a transfer from the loader process and another to the device, so the images' are joined.
+    """
+
+    color: list[torch.Tensor]  # one (B, H, W, 3) uint8, or if the sizes differ, a (1, H, W, 3) for each image
+    joined: Target  # the targets of all images, one after another
+    lengths: dict[str, list[int]]  # each image's rows in each of those
 
     @classmethod
     def collate(cls, examples: Sequence[DetectionExample]) -> "DetectionBatch":
-        return cls([example.color for example in examples], [example.target for example in examples])
+        color = [example.color[None] for example in examples]
+        if len({image.shape for image in color}) == 1:
+            color = [torch.cat(color)]
+        columns = {name: [example.target[name] for example in examples] for name in examples[0].target}
+        lengths = {name: [len(rows) for rows in column] for name, column in columns.items()}
+        return cls(color, {name: torch.cat(column) for name, column in columns.items()}, lengths)
+
+    @property
+    def targets(self) -> list[Target]:
+        """One for each image."""
+        columns = [values.split(self.lengths[name]) for name, values in self.joined.items()]
+        return [dict(zip(self.joined, own, strict=True)) for own in zip(*columns, strict=True)]
 
     def inputs(self, device: torch.device | None = None) -> list[torch.Tensor]:
         """Each image as (3, H, W) float32 from 0 to 1."""
-        if len({image.shape for image in self.color}) == 1:
-            return list(network_input(torch.stack(self.color), device=device))
-        return [network_input(image[None], device=device)[0] for image in self.color]
+        return [image for images in self.color for image in network_input(images, device=device)]
 
 
 class SceneExample(NamedTuple):

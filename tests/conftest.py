@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -14,7 +15,8 @@ settings.load_profile("quick")
 def _own_cache(tmp_path_factory):
     os.environ["PLANTBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PLANTBENCH_THREADS"] = "1"  # two tests run side by side
-    os.environ["PYTHONPATH"] = str(REPOSITORY)  # commands started by the tests import tests.own_models
+    # Commands started by the tests import tests.own_models.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(REPOSITORY), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +55,17 @@ def runs(recipes, tmp_path_factory):
             return self[task]
 
     return Runs()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=quiet) as opened:
+        yield opened
 
 
 @pytest.fixture(params=["species", "detection", "stages"])

@@ -69,6 +69,28 @@ def pots(
 
 
 @app.command(rich_help_panel=PANEL)
+@reading_options(*ALL)
+def review(
+    path: Annotated[Path, typer.Argument(help="A time-lapse.")],
+    out: Annotated[Path, typer.Option(help="The folder for the page.")],
+    predictions: Annotated[Path | None, typer.Option(help="A stage model's predictions.csv, for suggestions.")] = None,
+    stages: Stages = None,
+    corners: Annotated[bool, typer.Option(help="Mark the trays, although there is a pots.csv.")] = False,
+    pots: Pots = None,
+    **reading: Any,
+) -> None:
+    """A page on which to click the trays' corners, and then to set and correct each pot's onsets."""
+    from plantbench.reports.text import print_lines
+
+    result = plantbench.review(path, out, predictions, names(stages) or None, corners, pots, **reading)
+    if result.saves == "pots.csv":
+        task, then = "click each tray's corners", ", and repeat this command for the onsets"
+    else:
+        task, then = f"check the onsets of {len(result.suggested):,} pots", ""
+    print_lines([*result.notes, f"Open {result.page} and {task}.", f"Move the saved {result.saves} into {path}{then}."])
+
+
+@app.command(rich_help_panel=PANEL)
 @reading_options(*SHEETS)
 def kinetics(
     table: Annotated[Path, typer.Argument(help="Predicted or labelled stages, onset times, or counts.")],

@@ -44,18 +44,15 @@ def pots(
         **reading: Other settings of `plantbench.Reading`, such as `start` and `interval_minutes`.
     """
     settings = Reading(time_format=time_format, depth=False, **reading)
-    tree, faults = Tree(Path(path), settings), list[Fault]()
+    tree = Tree(Path(path), settings)
     require_images(tree)
     grids, outlines = ([given] if isinstance(given, str) else list(given) for given in (grid, corners))
-    frames = list_frames(tree, settings, faults)
-    if frames.empty:
-        raise InputError(f"{path}: there are no frames. {listed(faults, 1)}")
+    frames = frames_of(tree, settings)
     cameras = sorted(frames["camera"].unique())
     if camera not in cameras and (camera or len(cameras) > 1):
         raise InputError(f"{path}: say which camera's pots these are with --camera: one of {listed(cameras, 30)}.")
     camera = camera or cameras[0]
-    prefix = re.sub(r"\W+", "_", camera) * (len(cameras) > 1)
-    names = list(trays) or [f"{prefix}{f'T{n + 1}' * (len(outlines) > 1)}" for n in range(len(outlines))]
+    names = list(trays) or [tray_name(camera, number) for number in range(len(outlines))]
     if len(grids) not in (1, len(outlines)) or len(set(names)) != len(outlines):
         raise InputError(
             f"There are corners for {len(outlines)} trays. Give one --grid for all or one for each, "
@@ -72,9 +69,7 @@ def pots(
         tables.append(pot_grid(int(shape[1]), int(shape[2]), four, name).assign(camera=camera))
     table = pd.concat(tables, ignore_index=True)
 
-    # Trays are followed from their place in the first lit frame, so that is where the corners must fit.
-    own = frames["image"][frames["camera"] == camera]
-    name = next((name for name in own if not is_dark(read_color(tree.root, name, 1 / 8))), own.iloc[0])
+    name = first_lit_frame(tree, frames[frames["camera"] == camera])
     width, height, *_ = header(read_bytes(tree.root, name), name)
     outside = table[(table[BOX] < 0).any(axis=1) | (table["xmax"] > width) | (table["ymax"] > height)]
     if len(outside):
@@ -84,7 +79,7 @@ def pots(
 
     file = Path(out or tree.root)
     file = file if file.suffix.lower() == ".csv" else file / "pots.csv"
-    picture_name = f"{prefix}-{OVERLAY}" if prefix else OVERLAY
+    picture_name = f"{tray_name(camera, 0)}-{OVERLAY}" if len(cameras) > 1 else OVERLAY
     outputs = Outputs("pots", file.parent, [picture_name])
     shown = add_pots(outputs, file, table)
     marks = zip(shown[BOX].to_numpy(), shown["pot"], map(color_of, pd.factorize(shown["tray"])[0]), strict=True)
@@ -92,3 +87,22 @@ def pots(
     outputs.write(picture_name, encode(overlay(tree.root, frame, marks, 2400, 1200), ".jpg"))
     table.attrs["file"] = str(file)
     return table
+
+
+def frames_of(tree: Tree, settings: Reading) -> pd.DataFrame:
+    faults: list[Fault] = []
+    frames = list_frames(tree, settings, faults)
+    if frames.empty:
+        raise InputError(f"{tree.path}: there are no frames. {listed(faults, 1)}")
+    return frames
+
+
+def first_lit_frame(tree: Tree, frames: pd.DataFrame) -> str:
+    """Trays are followed from their place in this frame, so that is where their corners must fit."""
+    lit = (name for name in frames["image"] if not is_dark(read_color(tree.root, name, 1 / 8)))
+    return next(lit, frames["image"].iloc[0])
+
+
+def tray_name(camera: str, number: int) -> str:
+    """A camera's first tray is named after its folder, and later ones add T2, T3. More trays then change no name."""
+    return re.sub(r"\W+", "_", camera) + (f"T{number + 1}" if number else "")

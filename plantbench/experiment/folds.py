@@ -130,7 +130,7 @@ def test_fold(settings: Settings, dataset: SplitDataset, fold: Fold, hardware: H
     model = load_model(fold.model, hardware)
     data = build_datamodule(settings, dataset, fold.number)
     task = build_task(settings, model.predictor.network, data)
-    task.calibration = {name: model.predictor.settings()[name] for name in task.calibration}
+    task.calibrate_as(model.predictor)
     arguments = {key: value for key, value in settings.trainer.items() if key in ("fast_dev_run", "deterministic")}
     trainer = build_trainer(model.hardware, fold, user_callbacks(settings), arguments | {"devices": 1})
     trainer.loggers = loggers

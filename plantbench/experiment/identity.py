@@ -23,7 +23,7 @@ _SPLIT_RULES = 2  # Raise it whenever the same data and settings come to give ot
 
 # By section, what cannot change a run's results, or reaches its identity through the data's fingerprint.
 _INCIDENTAL = {
-    "": ["out", "name", "logger", "cache", "test", "objective", "threads", "checkpoint_minutes"],
+    "": ["out", "name", "logger", "cache", "test", "objective", "threads", "checkpoint_minutes", "cuda_graphs"],
     "data": [
         *("root", "workers", "format", "labels", "pots", "columns", "time_format", "skip_faulty", "published"),
         *("date_order", "time_zone", "start", "interval_minutes", "depth_unit_mm", "color_bits", "follow_trays"),

@@ -6,7 +6,7 @@ from lightning import Callback
 from lightning.pytorch.callbacks import EMAWeightAveraging
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from plantbench.callbacks import ExactResume, History, StopOnNaN, TimeBudget, TimeLeft, ValidatedWeights
+from plantbench.callbacks import CudaGraphs, ExactResume, History, StopOnNaN, TimeBudget, TimeLeft, ValidatedWeights
 from plantbench.experiment.settings import Settings
 from plantbench.experiment.trainers import user_callbacks
 from plantbench.runs.folder import Fold
@@ -30,6 +30,8 @@ class RunCallbacks:
         optim, users = settings.optim, user_callbacks(settings)
         clock = TimeBudget(settings.minutes and settings.minutes * 60, fit_schedule=not optim.total_steps)
         others: list[Callback] = [StopOnNaN()]
+        if settings.cuda_graphs and not users:  # A user's callback may change the network while it trains.
+            others.append(CudaGraphs())
         if optim.ema:
             others.append(EMAWeightAveraging(decay=optim.ema))
         if settings.trainer.get("enable_progress_bar", True):

@@ -17,7 +17,7 @@ from plantbench.tables.sheets import SHEETS, Sheet, read_sheet
 _CHANNEL = re.compile(r"(colou?r|rgb|depth)(\.zip)?", re.IGNORECASE)
 
 
-def _pots_file(tree: Tree) -> str | None:
+def pots_file(tree: Tree) -> str | None:
     found = [name for name in tree.label_files(*SHEETS) if stem(name).lower() == "pots"]
     if len(found) > 1:
         raise InputError(
@@ -28,7 +28,7 @@ def _pots_file(tree: Tree) -> str | None:
 
 def recognises(tree: Tree) -> bool:
     in_channels = any(_CHANNEL.fullmatch(folder) for name in tree.images for folder in name.split("/")[:-1])
-    return (in_channels and not tree.given_labels) or bool(_pots_file(tree))
+    return (in_channels and not tree.given_labels) or bool(pots_file(tree))
 
 
 def list_frames(tree: Tree, settings: Reading, faults: list[Fault]) -> pd.DataFrame:
@@ -76,7 +76,7 @@ def _pots_sheet(tree: Tree, settings: Reading) -> Sheet | None:
         beside = tree.root / settings.pots
         tree.claimed.add(settings.pots)
         return read_sheet(beside if beside.is_file() else Path(settings.pots), required, optional, tree.conventions)
-    file = _pots_file(tree)
+    file = pots_file(tree)
     return tree.sheet(file, required, optional) if file else None
 
 

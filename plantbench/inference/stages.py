@@ -10,7 +10,7 @@ from plantbench.formats import read_dataset
 from plantbench.formats.images import color_of_row, is_dark
 from plantbench.formats.stage_labels import NO_LABELS, with_labels
 from plantbench.inference.job import PredictionJob
-from plantbench.inference.onsets import doubtful_first, predicted_onsets
+from plantbench.metrics.predicted_onsets import doubtful_first, predicted_onsets
 from plantbench.outputs import Outputs
 from plantbench.tables.dataset import Dataset
 

@@ -16,6 +16,7 @@ class TimmClassifier(nn.Module):
     """
 
     takes_windows = False
+    static_method = "forward"  # See `CudaGraphs`.
 
     def __init__(
         self,

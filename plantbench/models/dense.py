@@ -35,6 +35,8 @@ class DenseDetector(nn.Module):
         vote: Whether a box is averaged with those that the cells around it propose for the same plant.
     """
 
+    static_method = "cells"  # See `CudaGraphs`.
+
     def __init__(
         self,
         num_classes: int,

@@ -44,6 +44,8 @@ class BeforeAndAfter(_FrameEncoder):
     stage. The model is told neither times nor positions, and a maximum cannot count frames, so it has no clock.
     """
 
+    static_method = "forward"  # See `CudaGraphs`.
+
     def __init__(
         self,
         num_classes: int,

@@ -1,7 +1,7 @@
 """Suggesting when a seedling came up, with no model and no labels.
 
 A seedling begins as a patch of green that stands free inside its pot, and stays there. A neighbour's leaf comes in
-over the rim, a hand does not stay, and algae are flat and as dark as the soil.
+over the rim, a hand does not stay, and algae are faint and flat.
 """
 
 from typing import NamedTuple
@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 
 SIDE = 48  # px; every pot is looked at in this size
-_W = (0.25, 1.5)
-_FAINT, _CLEAR = 0.18, 0.26  # on the scale of `_leafiness`
+_FAINT, _CLEAR = 0.2, 0.3  # on the scale of `_leafiness`
 _FEWEST_PIXELS = 3
 _FRAMES_TO_STAY = 4
 _DRIFT = 5  # px that a seedling may move from one frame to the next
@@ -53,16 +52,11 @@ def green_patches(colors: np.ndarray, heights: np.ndarray | None) -> np.ndarray:
 
 
 def _leafiness(colors: np.ndarray, heights: np.ndarray | None) -> np.ndarray:
-    """How much greener than the soil each pixel is, weighted by how far it stands out in height or in brightness."""
+    """How much greener than the soil each pixel is. With depth, what is flat counts half."""
     logs = cv2.LUT(colors.reshape(-1, SIDE, 3), np.log(np.arange(256, dtype=np.float32) + 12))
-    mixed = cv2.transform(logs, np.array([[-0.6, 1, -0.4], [0.3, 0.4, 0.3]], np.float32))
-    green, brightness = (plane.reshape(-1, SIDE, SIDE) for plane in cv2.split(mixed))
+    green = cv2.transform(logs, np.array([[-0.6, 1, -0.4]], np.float32)).reshape(-1, SIDE, SIDE)
     green = green - np.quantile(green[:, ::4, ::4], 0.3)  # That takes out the colour of the light.
-    contrast = np.abs(brightness - np.median(brightness[:, ::4, ::4], axis=(1, 2), keepdims=True))
-    weight = (_W[0] + _W[1] * contrast).clip(max=1)
-    if heights is not None:
-        weight = (weight + (heights / 4).clip(0, 1)) / 2
-    return green * weight
+    return green if heights is None else green * (1 + (heights / 4).clip(0, 1)) / 2
 
 
 def first_sprout(patches: np.ndarray) -> Sprout:
@@ -76,8 +70,9 @@ def first_sprout(patches: np.ndarray) -> Sprout:
     while first and strength[first - 1] and np.abs(places[first - 1] - places[first]).max() <= _DRIFT:
         first -= 1
     # A sure seedling appears all at once, on bare soil, and goes on to fill the middle of its pot.
-    is_faint, is_crowded = strength[first] < 2 * _FEWEST_PIXELS, first > 0 and (strength[:first].any() or covered[first - 1])
-    return Sprout(first, 0.25 * is_faint + 0.35 * bool(is_crowded) + 0.4 * (np.median(covered[-3:]) < 0.1))
+    is_faint = strength[first] < 2 * _FEWEST_PIXELS
+    is_crowded = first > 0 and (strength[:first].any() or covered[first - 1])
+    return Sprout(first, float(0.25 * is_faint + 0.35 * bool(is_crowded) + 0.4 * (np.median(covered[-3:]) < 0.1)))
 
 
 def _first_lasting(is_there: np.ndarray, places: np.ndarray) -> int | None:

@@ -16,8 +16,8 @@ from plantbench.reports.plots import PALETTE, legend, printable
 _LINES = ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (7, 3))]
 _MARKERS = "osD^vP"
 _CAPTION = (
-    "Left: the seeds that had reached the stage, with 95% bands. Right: t50 of the emerged with its 95% interval; small "
-    "circles are single trays or dishes, and an arrowhead is a bound."
+    "Left: the seeds that had reached the stage, with 95% bands. Right: t50 of the emerged with its 95% interval; "
+    "small circles are single trays or dishes, and an arrowhead is a bound."
 )
 
 

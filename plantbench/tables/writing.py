@@ -24,12 +24,17 @@ def exact_csv(table: pd.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
+def guarded(text: str) -> str:
+    """With a leading apostrophe, if a spreadsheet would run it as a formula."""
+    return re.sub(_FORMULA, r"'\1", text)
+
+
 def spreadsheet_csv(table: pd.DataFrame, header: bool = True) -> bytes:
     """For people: text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    table = table.rename(columns=lambda name: re.sub(_FORMULA, r"'\1", str(name)))
+    table = table.rename(columns=lambda name: guarded(str(name)))
     texts = table.select_dtypes(exclude=["number", "bool", "datetime"])
-    guarded = {name: texts[name].astype("string").str.replace(_FORMULA, r"'\1", regex=True) for name in texts}
-    return table.assign(**guarded).to_csv(index=False, header=header, lineterminator="\n").encode()
+    safe = {name: texts[name].astype("string").str.replace(_FORMULA, r"'\1", regex=True) for name in texts}
+    return table.assign(**safe).to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
 def unguarded(cells: pd.Series) -> pd.Series:

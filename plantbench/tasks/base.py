@@ -93,6 +93,9 @@ class PlantTask(LightningModule, ABC):
         """The task's own arguments for its predictor."""
         return self.calibration
 
+    def calibrate_as(self, predictor: Any) -> None:
+        """Take `calibration` from a stored model's predictor."""
+
     def calibrated(self, truth: Truth, predictions: pd.DataFrame) -> pd.DataFrame:
         """Fit `calibration` to validation predictions, and return those as they are with it."""
         return predictions

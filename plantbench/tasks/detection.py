@@ -87,7 +87,12 @@ class DetectionTask(PlantTask):
         return predictions.assign(counted=is_counted(predictions, **self.predictor_settings()))
 
     def _calibrate(self, truth: Truth, predictions: pd.DataFrame) -> None:
-        common, by_class = counting_thresholds(truth, predictions)
+        self._set_thresholds(*counting_thresholds(truth, predictions))
+
+    def calibrate_as(self, predictor: Any) -> None:
+        self._set_thresholds(predictor.threshold, predictor.thresholds)
+
+    def _set_thresholds(self, common: float, by_class: dict[str, float]) -> None:
         self.calibration = {"threshold": common} | {f"threshold/{name}": value for name, value in by_class.items()}
 
     def on_train_end(self) -> None:

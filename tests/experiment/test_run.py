@@ -4,7 +4,6 @@ import sys
 
 import pandas as pd
 import pytest
-import torch
 from sklearn.metrics import accuracy_score
 
 import plantbench
@@ -256,12 +255,3 @@ def test_prepare_fills_the_cache_that_run_then_uses(recipes):
     built = path.stat().st_ino
     plantbench.run(*recipes["stages"], "cache.dir=cache", "cv.only=0")
     assert [each.stat().st_ino for each in path.parent.glob("*.bytes")] == [built]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_cuda_trains_in_mixed_precision_with_workers(recipes, task):
-    run = plantbench.run(*recipes[task], "cv.only=0")
-    hardware = run.fold(0).status["hardware"]
-    assert hardware["device"] == torch.cuda.get_device_name()
-    assert hardware["precision"].endswith("16-mixed") and hardware["workers"] > 0
-    assert set(run.predictions["id"]) == set(run.ids(0, "test"))

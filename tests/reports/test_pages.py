@@ -1,9 +1,7 @@
-import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import plantbench
 from plantbench.reports.breakdown import published
@@ -11,31 +9,27 @@ from plantbench.reports.text import TextTable
 from tests.tools import TINY, class_folders, command
 
 NAMES = ["<script>", "=1+1", "a_b%", "$x^{$"]
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="module")
-def visit():
+def visit(browser):
     """Opens a page at laptop and phone width, checks what every page must meet, and returns its text."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
 
-        def open_page(path):
-            for width in (1280, 390):
-                page, complaints, requests = browser.new_page(viewport={"width": width, "height": 800}), [], []
-                page.on("console", lambda message, into=complaints: into.append(message.text))
-                page.on("pageerror", lambda error, into=complaints: into.append(error))
-                page.on("request", lambda request, into=requests: into.append(request.url))
-                page.goto(address := Path(path).resolve().as_uri())
-                assert complaints == []
-                assert [url for url in requests if not url.startswith("data:")] == [address]
-                assert page.evaluate("document.documentElement.scrollWidth") <= width
-                assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-                assert page.locator("script").count() == 0
-            return page.inner_text("body")
+    def open_page(path):
+        for width in (1280, 390):
+            page, complaints, requests = browser.new_page(viewport={"width": width, "height": 800}), [], []
+            page.on("console", lambda message, into=complaints: into.append(message.text))
+            page.on("pageerror", lambda error, into=complaints: into.append(error))
+            page.on("request", lambda request, into=requests: into.append(request.url))
+            page.goto(address := Path(path).resolve().as_uri())
+            assert complaints == []
+            assert [url for url in requests if not url.startswith("data:")] == [address]
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            assert page.locator("script").count() == 0
+        return page.inner_text("body")
 
-        yield open_page
+    return open_page
 
 
 def test_the_report_of_each_task(visit, runs, task):

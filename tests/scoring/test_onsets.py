@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plantbench.inference.onsets import doubtful_first, predicted_onsets
+from plantbench.metrics.predicted_onsets import doubtful_first, predicted_onsets
 from plantbench.scoring import score_part
 from plantbench.specs import SPECS
 from tests.tools import truth_of

@@ -1,5 +1,6 @@
 """Cutting a time-lapse into a filmstrip for each pot. Each image file is decoded once, and few are held at a time."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,7 @@ from plantbench.tables.dataset import BOX
 COLUMNS = 8  # A strip is stored as sheets of COLUMNS × COLUMNS frames, so a page loads only the part that it shows.
 MARGIN = 0.15  # of a pot's side, shown around it, so that a neighbour's leaf can be told from its own
 _LARGEST_TILE = 160
+_MOMENTS = 12  # in the overview of a pot's whole time
 
 
 @dataclass
@@ -28,6 +30,17 @@ class Filmstrip:
     times: list[pd.Timestamp] = field(default_factory=list)
     patches: list[np.ndarray] = field(default_factory=list)  # from `green_patches`
     waiting: list[np.ndarray] = field(default_factory=list)  # the tiles of the sheet that is not yet full
+    moments: dict[int, int] = field(default_factory=dict)  # for each part of the time, its last frame
+    overview: dict[int, np.ndarray] = field(default_factory=dict)  # the tiles of those
+
+    def add(self, time: pd.Timestamp, tile: np.ndarray, part: int) -> None:
+        self.moments[part], self.overview[part] = len(self.times), tile
+        self.times.append(time)
+        self.waiting.append(tile)
+
+    def overview_sheet(self) -> tuple[str, list[np.ndarray]]:
+        tiles, self.overview = list(self.overview.values()), {}
+        return f"strips/{self.number}-overview.jpg", tiles
 
     def sheet(self) -> tuple[str, list[np.ndarray]]:
         """The name and the tiles of the sheet that was being filled."""
@@ -47,12 +60,15 @@ def filmstrips(
     """By pot. `write` is called with the name and contents of each sheet."""
     if "xmin" not in frames:  # Each file shows one pot.
         frames = frames.assign(xmin=0, ymin=0, xmax=frames["width"], ymax=frames["height"])
-    order = ["camera" if "camera" in frames else "pot", "time"]
-    frames = frames.sort_values(order, kind="stable", ignore_index=True)
+    # A camera at a time, so that few pots are unfinished. A pot's frames stay in order if it changes its camera.
+    together = frames.groupby("pot")["camera"].transform("min") if "camera" in frames else frames["pot"]
+    frames = frames.assign(together=together).sort_values(["together", "time"], kind="stable", ignore_index=True)
     boxes, pots, times = frames[BOX].to_numpy(float), frames["pot"].to_numpy(object), frames["time"].tolist()
     tile = int(min(8 * round(np.median(sides(boxes)) * (1 + 2 * MARGIN) / 8) or 8, _LARGEST_TILE))
     strips = {pot: Filmstrip(number) for number, pot in enumerate(frames["pot"].unique())}
     last_rows = set(frames.index[~frames["pot"].duplicated(keep="last")])
+    by_pot = frames.groupby("pot")["time"]
+    parts = (by_pot.cumcount() * _MOMENTS // by_pot.transform("size")).tolist()
     rows_of, files = frames.groupby("image").indices, frames.drop_duplicates("image")
 
     def cut(file: Any) -> _Cut:
@@ -64,12 +80,13 @@ def filmstrips(
         for position, row in enumerate(rows):
             strip = strips[pots[row]]
             if tiles:
-                strip.times.append(times[row])
-                strip.waiting.append(tiles[position])
+                strip.add(times[row], tiles[position], parts[row])
             if patches is not None:
                 strip.patches.append(patches[position])
             if len(strip.waiting) == COLUMNS**2 or (strip.waiting and row in last_rows):
                 full.append(strip.sheet())
+            if strip.overview and row in last_rows:
+                full.append(strip.overview_sheet())
         if full:
             list(in_threads(lambda sheet: write(sheet[0], _as_jpeg(sheet[1])), full))
     return strips
@@ -107,7 +124,8 @@ def _height(depth: np.ndarray) -> np.ndarray:
 
 
 def _as_jpeg(tiles: list[np.ndarray]) -> bytes:
-    side = len(tiles[0])
-    grid = np.zeros((COLUMNS**2, side, side, 3), np.uint8)
+    side, rows = len(tiles[0]), math.ceil(len(tiles) / COLUMNS)
+    grid = np.zeros((rows * COLUMNS, side, side, 3), np.uint8)
     grid[: len(tiles)] = tiles
-    return encode(grid.reshape(COLUMNS, COLUMNS, side, side, 3).swapaxes(1, 2).reshape(COLUMNS * side, -1, 3), ".jpg", 88)
+    sheet = grid.reshape(rows, COLUMNS, side, side, 3).swapaxes(1, 2).reshape(rows * side, -1, 3)
+    return encode(sheet, ".jpg", 88)
