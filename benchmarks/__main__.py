@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import accuracy, commands, gpu, prediction, stages, tables, trials
+from benchmarks import accuracy, commands, gpu, prediction, reviewing, stages, tables, trials
 from benchmarks.bench import Bench
 
 ROWS = {
@@ -20,7 +20,7 @@ ROWS = {
         ),
         *(prediction.predict_species, prediction.predict_boxes, prediction.predict_tray, prediction.tray_memory),
         *(tables.scoring, tables.leaderboard, tables.start_up, tables.first_step, tables.depth, commands.every_command),
-        *(trials.census_intervals, gpu.gpu),
+        *(trials.census_intervals, trials.tray_effects, reviewing.suggestions, reviewing.review_page, gpu.gpu),
     )
 }
 

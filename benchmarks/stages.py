@@ -32,7 +32,7 @@ _SHIFTS: dict[str, dict[str, float]] = {
 }
 
 
-def _hard(bench: Bench, seed: int, trays: int, **settings: float) -> Path:
+def hard_trays(bench: Bench, seed: int, trays: int, **settings: float) -> Path:
     name = "-".join(map(str, ["hard", seed, *settings.values()]))
     return bench.simulated(
         name, plantbench.simulate_timelapse, trays=trays, grid=(5, 8), days=8, hard=True, seed=seed, **settings
@@ -41,14 +41,14 @@ def _hard(bench: Bench, seed: int, trays: int, **settings: float) -> Path:
 
 def trained(bench: Bench, method: str, seed: int) -> plantbench.Run:
     return bench.run(
-        f"hard-{method}-{seed}", *_METHODS[method], f"data.root={_hard(bench, seed + 1, 3)}", f"seed={seed}"
+        f"hard-{method}-{seed}", *_METHODS[method], f"data.root={hard_trays(bench, seed + 1, 3)}", f"seed={seed}"
     )
 
 
 def tested(bench: Bench, method: str, seed: int) -> dict[str, Any]:
     if not (kept := bench.work / f"hard-{method}-{seed}.json").exists():
         kept.write_text(
-            command("evaluate", trained(bench, method, seed).path, _hard(bench, seed + 11, 6), "--json").output
+            command("evaluate", trained(bench, method, seed).path, hard_trays(bench, seed + 11, 6), "--json").output
         )
     return {name: metric["mean"] for name, metric in json.loads(kept.read_text())["metrics"].items()}
 
@@ -72,7 +72,7 @@ def stages(bench: Bench) -> Iterator[Line]:
 
 def t50_errors(bench: Bench, shift: str, seed: int) -> list[float]:
     """For each stage, the t50 of the predicted onsets less the median of the true ones."""
-    root = _hard(bench, seed + 21, 3, **_SHIFTS[shift])
+    root = hard_trays(bench, seed + 21, 3, **_SHIFTS[shift])
     if not (out := bench.work / f"{root.name}-predicted").exists():
         command("predict", trained(bench, "stages", seed).path, root, "--out", out, "--no-overlays")
     onsets, true = pd.read_csv(out / "predicted_onsets.csv"), pd.read_csv(root / "true_onsets.csv")

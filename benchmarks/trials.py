@@ -7,6 +7,8 @@ import pandas as pd
 
 from benchmarks.bench import Bench, Line
 from plantbench.phenotyping.densities import as_counted, corrected
+from plantbench.phenotyping.kinetics import Lot
+from plantbench.phenotyping.lot_tests import between_lots
 
 
 def checked_intervals(
@@ -47,3 +49,37 @@ def census_intervals(bench: Bench) -> Iterator[Line]:
                 f"covers {found['checked_coverage']:.1%}; {found['width_ratio']:.2f} of the hand counts' width",
                 f"covers {found['unchecked_coverage']:.1%} unchecked",
             )
+
+
+def tray_experiments(trays: int, slower: float, experiments: int) -> dict[str, float]:
+    """Two lots, each on trays of 84 pots that are filmed hourly by day for ten days.
+
+    Onsets are log-logistic about 72 h. Trays differ by 5% in time, and by 0.3 in the log odds of emerging at all.
+    """
+    generator, looks = np.random.default_rng(19), np.arange(241.0)
+    looks = np.r_[looks[looks % 24 < 16], np.inf]
+    found = []
+    for _ in range(experiments):
+        lots = {}
+        for name, median in (("first", 72), ("second", 72 * slower)):
+            of_trays = median * np.exp(generator.normal(0, 0.05, (trays, 1)))
+            hours = of_trays * np.exp(generator.logistic(0, 0.1, (trays, 84)))
+            emerges = generator.logistic(size=(trays, 84)) < generator.normal(1.7, 0.3, (trays, 1))
+            after = np.searchsorted(looks, np.where(emerges, hours, 1e9)).ravel()
+            table = pd.DataFrame({"start": looks[after - 1], "end": looks[after], "count": 1})
+            lots[name] = Lot(table.assign(replicate=np.repeat(np.arange(trays), 84)), at_midpoints=True)
+        t50 = lots["first"].indices()
+        is_covered = t50["t50_emerged_low"] <= 72 <= t50["t50_emerged_high"]
+        found.append((between_lots(lots, shared_trays=False)[0]["p"] < 0.05, is_covered))
+    return dict(zip(("called_different", "coverage"), np.mean(found, axis=0), strict=True))
+
+
+def tray_effects(bench: Bench) -> Iterator[Line]:
+    """False differences, coverage of t50 and power of `kinetics` in 500 simulated experiments."""
+    for trays in (3, 4):
+        same, *others = (tray_experiments(trays, slower, 500) for slower in (1, 1.15, 1.3))
+        yield Line(
+            f"simulated experiments, {trays} trays a lot",
+            f"{same['called_different']:.1%} false, covers {same['coverage']:.1%}; power for 15% and 30% slower: "
+            + ", ".join(f"{each['called_different']:.0%}" for each in others),
+        )

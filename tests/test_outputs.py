@@ -31,7 +31,12 @@ def commands(recipes, runs, trays, timelapse, tmp_path_factory):
     smaller = plantbench.run(*recipes["species"], "data.train_fraction=0.5", f"out={folder / 'half'}").path
     images(folder, "photos/a.png")
     write(folder / "photos/broken.png", "x")
+    images(folder, "trial/a/1.png", "trial/b/2.png")
+    plantbench.predict(runs["detection"], folder / "trial", folder / "counted", area=1, scale="pixels")
+    one_pot = plantbench.simulate_timelapse(folder / "one_pot", trays=1, grid=(1, 1), minutes=600, pot_px=16)
     return {
+        "census": [folder / "counted", "--out", "out"],
+        "review": [one_pot, "--out", "out"],
         "inspect": [trays, "--out", "out/page.html"],
         "track": [trays, "--out", "out/plants.csv"],
         "pots": [timelapse / "tray1", *GRID, "--out", "out"],

@@ -28,7 +28,8 @@ class View(NamedTuple):
 def random_crop(scene: View, another: Callable[[], View], pyramid: Pyramid, generator: np.random.Generator) -> View:
     """A crop of `scene`. If that is too small to fill it, `another` gives more scenes, shown at the same level."""
     level, centre = _random_place(scene, pyramid, generator)
-    pixels, parts = np.zeros((pyramid.crop, pyramid.crop, 3), np.uint8), []
+    pixels = np.zeros((pyramid.crop, pyramid.crop, 3), np.uint8)
+    parts: list[tuple[np.ndarray, ...]] = []
     empty = [(0, 0, pyramid.crop, pyramid.crop)]  # left, top, width and height
     while empty:
         left, top, width, height = empty.pop()

@@ -66,7 +66,7 @@ class Transplants:
         if min(width, height) * zoom < 5:
             return None
         color = resized(window(scene.pixels, box[0], box[1], width, height), int(width * zoom), int(height * zoom))
-        color = np.ascontiguousarray(np.rot90(color, generator.integers(4)))
+        color = np.ascontiguousarray(np.rot90(color, int(generator.integers(4))))
         redness = cv2.extractChannel(cv2.cvtColor(color, cv2.COLOR_RGB2LAB), 1)
         _, is_leaf = cv2.threshold(redness, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
         is_leaf = cv2.dilate(is_leaf, None)

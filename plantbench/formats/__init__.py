@@ -20,6 +20,7 @@ from plantbench.formats import (
     yolo,
 )
 from plantbench.formats.checks import check
+from plantbench.formats.rounds import add_round, split_rounds
 from plantbench.formats.side_files import with_listed_parts, with_side_sheets
 from plantbench.formats.stage_labels import NO_LABELS
 from plantbench.formats.tree import Tree
@@ -56,6 +57,16 @@ def read_dataset(path: Tree | Path | str, settings: Reading | None = None, cache
     """
     settings = settings or Reading()
     tree = path if isinstance(path, Tree) else Tree(Path(path).expanduser(), settings)
+    rest, rounds = split_rounds(tree)
+    dataset = _read_one(rest, settings, cache)
+    for folder, part in rounds.items():
+        add_round(dataset, _read_one(part, Reading(color_bits=settings.color_bits), cache), folder)
+    if rounds:
+        dataset.faults += [fault for fault in tree.passed_over if fault not in dataset.faults]
+    return dataset
+
+
+def _read_one(tree: Tree, settings: Reading, cache: Path | None) -> Dataset:
     name = settings.format or ("timelapse" if settings.pots else None)
     if name is None:
         dataset = _read_recognised(tree, settings)

@@ -125,6 +125,12 @@ class Tree:
                 elif not _holds_results(Path(entry.path)):
                     yield from self._walk(Path(entry.path), f"{prefix}{entry.name}/", (*above, real), results)
 
+    def only(self, files: list[str]) -> "Tree":
+        """The same folder, as if it held nothing else."""
+        part = Tree(self.path)
+        part.conventions, part.files = self.conventions, files
+        return part
+
     def ending(self, *suffixes: str) -> list[str]:
         """Among the files that are not images."""
         return [name for name in self._other_files if name.lower().endswith(suffixes)]

@@ -26,7 +26,7 @@ def predict_detection(job: PredictionJob) -> None:
     species = (job.classifier or job.model).predictor.classes
     counting = Counting(job.tree.root, species, job.classifier, job.region, job.result.unreadable)
     scores = job.run.scores if "counts" in job.run.scores else job.run.score(job.run.predictions)  # as in format 1
-    job.result.cautions = count_cautions(scores, species, job.classifier and job.classifier.run.scores)
+    job.result.cautions = count_cautions(scores, species, job.classifier.run.scores if job.classifier else None)
     if not job.classifier:
         job.result.notes += [note for note in job.run.record["notes"] if note.startswith(AS_ONE_CLASS)]
     series = trays_and_times(job.tree, job.reading) if job.track else None

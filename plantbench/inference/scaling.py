@@ -27,7 +27,7 @@ _MEANINGS = {"frame": "shows as much ground as a training image", "pixels": "has
 class _Trial(NamedTuple):
     """What the detector finds in a few photographs at one scale."""
 
-    count: int
+    plants: int
     confidence: float  # the mean score of the counted plants
     size_error: float  # the logarithm of the factor by which their size differs from that of the training plants
 
@@ -113,7 +113,7 @@ def middle_sizes(plants: pd.DataFrame, images: pd.Series) -> pd.Series:
 
 def _likelier(frame: _Trial, pixels: _Trial, may_be_tiles: bool) -> str | None:
     """At the right scale, plants are as large as in training and the detector is surer. None if those disagree."""
-    if abs(frame.count - pixels.count) <= _SAME_COUNT * max(frame.count, pixels.count):
+    if abs(frame.plants - pixels.plants) <= _SAME_COUNT * max(frame.plants, pixels.plants):
         return "pixels" if may_be_tiles else "frame"
     # Each is in units of a clear difference, and above 0 where it speaks for `frame`.
     evidence = np.array([(pixels.size_error - frame.size_error) / 0.4, (frame.confidence - pixels.confidence) / 0.04])

@@ -169,8 +169,8 @@ class Lot:
     def indices(self) -> dict[str, float]:
         """Each interval spans both that over the replicates and that over the seeds, which few replicates can miss."""
         final = self.band(np.array([self.last_look])).iloc[0]
-        found = {"sown": int(self.sown), "emerged": int(self.emerged), "replicates": len(self.replicates)}
-        found |= {"final_percent": 100 * self.emerged / self.sown}
+        found: dict[str, float] = {"sown": int(self.sown), "emerged": int(self.emerged)}
+        found |= {"replicates": len(self.replicates), "final_percent": 100 * self.emerged / self.sown}
         found |= {"final_percent_low": final["low"], "final_percent_high": final["high"]}
         found |= {"last_look": self.last_look, "still_rising": self.is_still_rising}
         if not self.emerged:

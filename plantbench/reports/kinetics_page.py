@@ -31,7 +31,8 @@ def kinetics_files(
     notes: list[str],
 ) -> dict[str, bytes]:
     """The page, and a PDF and an SVG file for each stage, by file name."""
-    files, sections = {}, []
+    files: dict[str, bytes] = {}
+    sections = []
     for number, (stage, own) in enumerate(lots.groupby("stage", sort=False), 1):
         figure = _stage_figure(own, replicates[replicates["stage"] == stage], curves[curves["stage"] == stage], unit)
         name = re.sub(r"\W+", "_", stage)[:50]
@@ -53,7 +54,7 @@ def _stage_figure(lots: pd.DataFrame, replicates: pd.DataFrame, curves: pd.DataF
     stage = lots["stage"].iloc[0] + (" (simulated)" if "simulated" in lots else "")
     latest = curves["time"].max()
     with printable(files, 7, 3 * len(groups), ("pdf", "svg")) as figure:
-        for row, group in zip(np.atleast_1d(figure.subfigures(len(groups))), groups, strict=True):
+        for row, group in zip(figure.subfigures(len(groups), squeeze=False).flat, groups, strict=True):
             left, right = row.subplots(1, 2, width_ratios=(2, 1))
             lines = []
             for number, lot in enumerate(group.to_dict("records")):

@@ -34,11 +34,11 @@ class Confusion:
 class Section:
     title: str
     text: str = ""
-    figure: Picture | None = None  # It comes before the tables, at the width of a printed page.
     tables: list[TextTable] = field(default_factory=list)
     terms: list[tuple[str, str]] = field(default_factory=list)  # each with its meaning
     lines: list[str] = field(default_factory=list)
     plots: list[Picture] = field(default_factory=list)
+    figure: Picture | None = None  # It comes before the tables, at the width of a printed page.
     confusion: Confusion | None = None
     pictures: list[Picture] = field(default_factory=list)
     small_pictures: bool = False

@@ -71,7 +71,7 @@ def _free_corner(box: np.ndarray, size: np.ndarray, taken: np.ndarray, limits: t
 def _legend(names: tuple[str, ...], width: int) -> np.ndarray:
     """A strip with each name in its colour, to go below a picture."""
     font = _font(max(13, width // 70))
-    line, x, y, places = 2 * font.size, 0.0, 0, []
+    line, x, y, places = 2 * int(font.size), 0.0, 0, []
     for name in names:
         length = font.getlength(name) + 3 * font.size
         if x and x + length > width:

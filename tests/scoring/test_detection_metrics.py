@@ -8,6 +8,7 @@ from pycocotools.cocoeval import COCOeval
 
 from plantbench import read_dataset
 from plantbench.metrics import detection
+from plantbench.metrics.thresholds import counting_thresholds, is_counted
 from plantbench.scoring import score_part
 from plantbench.specs import SPECS, Sampling
 from plantbench.tables.dataset import BOX
@@ -110,8 +111,22 @@ def test_weighing_a_group_twice_equals_copying_it(metric):
     assert weighted == pytest.approx(score_part(copied, resampled(predictions))[metric])
 
 
-def test_the_counting_threshold_parts_plants_from_noise():
-    truth, _ = scene(0, [5, 8], 0)
-    truth.table["crowd"] = False
-    predictions = pd.concat([truth.table.assign(score=0.4), truth.table.assign(score=0.2)])
-    assert 0.2 < detection.counting_threshold(truth, predictions) <= 0.4
+def detections(**scores_by_class):
+    rows = [(label, score) for label, scores in scores_by_class.items() for score in scores]
+    table = pd.DataFrame(rows, columns=["label", "score"]).sort_values("score", ascending=False)
+    return table.assign(id="image", xmin=range(len(table)), ymin=0, xmax=999, ymax=9)
+
+
+def test_a_class_gets_its_own_threshold_as_far_as_its_plants_support_one():
+    labels = ["common"] * 180 + ["rare"] * 2
+    truth = truth_of("detection", id=["image"] * 182, label=labels, crowd=False)
+    predictions = detections(common=[0.7] * 180 + [0.6] * 50, rare=[0.2] * 2 + [0.1] * 9)
+    shared, own = counting_thresholds(truth, predictions)
+    assert 0.6 < shared <= 0.7 and 0.6 < own["common"] <= 0.7
+    assert own["rare"] == pytest.approx(2 / 22 * 0.15 + 20 / 22 * shared, abs=0.01)
+
+
+def test_a_plant_with_two_candidate_classes_is_counted_once():
+    predictions = detections(a=[0.5], b=[0.4]).assign(xmin=0)
+    assert is_counted(predictions, 0.1, {}).tolist() == [True, False]
+    assert is_counted(predictions, 0.1, {"a": 0.6}).tolist() == [False, False]
