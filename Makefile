@@ -1,7 +1,9 @@
-PYTHON ?= python3
+IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
+	$$name $(IS_SUPPORTED) 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint lint-pages install
+.PHONY: demo test lint lint-pages install environment
 
 demo: install
 	$(BIN)/plantbench demo
@@ -19,9 +21,18 @@ lint: install
 lint-pages:
 	npx --yes --package typescript@5.9 tsc --project plantbench/reviewing/pages
 
-install: .venv/installed
+# A .venv that is broken, or was made with an unsupported Python, is made again.
+install:
+	@$(BIN)/python $(IS_SUPPORTED) 2>/dev/null && test -x $(BIN)/pip || $(MAKE) --no-print-directory environment
+	@$(MAKE) --no-print-directory --silent .venv/installed
+
+environment:
+	@test -n "$(PYTHON)" && $(PYTHON) $(IS_SUPPORTED) || { \
+		echo "plantbench needs Python 3.11, 3.12 or 3.13. Install one from python.org or with 'uv python install 3.12'," \
+		"then run make again, or make PYTHON=/path/to/it." >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 
 .venv/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv. The first time, this takes a few minutes."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -9,7 +9,8 @@ from benchmarks.bench import Bench
 ROWS = {
     row.__name__: row
     for row in (
-        *(accuracy.seedlings, accuracy.frozen, accuracy.soy, accuracy.soy_faster_rcnn, accuracy.plant_sizes),
+        *(accuracy.seedlings, accuracy.frozen, accuracy.soy, accuracy.soy_species, accuracy.potato),
+        *(accuracy.soy_faster_rcnn, accuracy.plant_sizes, prediction.stretched),
         *(
             stages.stages,
             stages.stage_timing,

@@ -9,8 +9,12 @@ from benchmarks.bench import Bench, Line, command, percent
 from plantbench.scoring import score_part
 
 
-def given(bench: Bench, task: str, dataset: str, minutes: float, seed: int = 0) -> plantbench.Run:
+def given(
+    bench: Bench, task: str, dataset: str, minutes: float, seed: int = 0, species: bool = False
+) -> plantbench.Run:
     overrides = [f"experiment={task}", f"data.root={bench.data / dataset}", "cv=given", f"minutes={minutes}"]
+    if species:
+        return bench.run(f"{dataset}-species-{minutes}-{seed}", *overrides, "data.classes=all", f"seed={seed}")
     return bench.run(f"{dataset}-{minutes}-{seed}", *overrides, f"seed={seed}")
 
 
@@ -19,23 +23,17 @@ def _means(runs: list[plantbench.Run], metric: str) -> list[float]:
 
 
 def seedlings(bench: Bench) -> Iterator[Line]:
-    """Species accuracy after 150 s and 300 s, beside a plain timm loop after 300 s."""
-    seeds = range(bench.seeds)
-    short, long = (
-        _means([given(bench, "species", "seedlings", minutes, seed) for seed in seeds], "accuracy")
-        for minutes in (2.5, 5)
-    )
-    theirs = [
-        bench.baseline("timm_loop", "train", bench.data / "seedlings", seed, kept_as=f"timm-{seed}")["accuracy"]
-        for seed in seeds
-    ]
-    yield Line("seedlings, accuracy after 150 s", percent(short), f"{percent(theirs)} after 300 s")
-    yield Line(
-        "seedlings, accuracy after 300 s (ratio of errors)",
-        percent(long),
-        percent(theirs),
-        (1 - mean(theirs)) / (1 - mean(long)),
-    )
+    """Species accuracy after 60 s and 120 s, beside an expert's timm loop after 150 s and 300 s."""
+    seeds, root = range(bench.seeds), bench.data / "seedlings"
+    for minutes, seconds, size in ((1, 150, 128), (2, 300, 160)):
+        ours = _means([given(bench, "species", "seedlings", minutes, seed) for seed in seeds], "accuracy")
+        theirs = [
+            bench.baseline("timm_loop", "train", root, seed, seconds, size, kept_as=f"timm-{seconds}-{seed}")[
+                "accuracy"
+            ]
+            for seed in seeds
+        ]
+        yield Line(f"seedlings, accuracy after {60 * minutes} s", percent(ours), f"{percent(theirs)} after {seconds} s")
 
 
 def frozen(bench: Bench) -> Iterator[Line]:
@@ -89,10 +87,32 @@ def _soy_beside(bench: Bench, minutes: int, name: str, theirs: list[float]) -> L
 
 
 def soy(bench: Bench) -> Iterator[Line]:
-    """One-class AP after 2 and 10 minutes, beside YOLO11n from scratch after 10."""
+    """One-class AP after 1 and 10 minutes, beside YOLO11n from scratch after 10."""
     theirs = [trained_yolo(bench, seed)[1] for seed in range(bench.seeds)]
-    for minutes in (2, 10):
+    for minutes in (1, 10):
         yield _soy_beside(bench, minutes, "YOLO11n", theirs)
+
+
+def _by_species(bench: Bench, dataset: str, minutes: float) -> Iterator[Line]:
+    runs = [given(bench, "detection", dataset, minutes, seed, species=True) for seed in range(bench.seeds)]
+    yield Line(f"{dataset}, all classes, AP after {minutes} minutes", percent(_means(runs, "ap")))
+    for name in runs[0].truth.classes:
+        errors = []
+        for run in runs:
+            true = (run.truth.only(run.predictions["id"]).table["label"] == name).sum()
+            errors.append((run.predictions["label"][run.predictions["counted"]] == name).sum() / true - 1)
+        yield Line(name, f"AP {percent(_means(runs, f'ap/{name}'))}, count off by {percent(errors)}%")
+
+
+def potato(bench: Bench) -> Iterator[Line]:
+    """AP and counts of five species after 30 s and 5 minutes."""
+    for minutes in (0.5, 5):
+        yield from _by_species(bench, "potato", minutes)
+
+
+def soy_species(bench: Bench) -> Iterator[Line]:
+    """AP and counts of soy and its two weeds after 10 minutes."""
+    yield from _by_species(bench, "soy", 10)
 
 
 def soy_faster_rcnn(bench: Bench) -> Iterator[Line]:

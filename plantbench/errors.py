@@ -10,6 +10,10 @@ class PlantbenchError(Exception):
     status = 1
 
 
+class NotWritten(PlantbenchError):
+    """The disk is full, or the file is open in another program."""
+
+
 class InputError(PlantbenchError):
     """A fault in the user's files or settings. The message names the file, the place and the remedy."""
 

@@ -18,12 +18,14 @@ import xxhash
 from rich.console import Console
 from rich.progress import track
 
-from plantbench.errors import PlantbenchError
+from plantbench.errors import NotWritten
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 UNFINISHED = ".unfinished"
+#: What writing raises on a disk that is full or read-only. A cache goes on without the file.
+CANNOT_WRITE = (OSError, NotWritten)
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -36,7 +38,10 @@ def whole(path: Path, durable: bool = True) -> Iterator[Path]:
             if durable:
                 with scratch.open("rb+") as written:
                     os.fsync(written.fileno())
-            scratch.replace(path)
+            try:
+                scratch.replace(path)
+            except PermissionError as error:  # Windows does not replace a file that is open.
+                raise NotWritten(f"{path} cannot be replaced. Close any program that has it open.") from error
         finally:
             scratch.unlink(missing_ok=True)
 
@@ -62,7 +67,7 @@ def _scratch_for(path: Path) -> Iterator[Path]:
         yield path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{UNFINISHED}")
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise PlantbenchError(
+            raise NotWritten(
                 f"{path}: the disk is full. Free some space and repeat the command; finished work is kept."
             ) from error
         raise

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +23,11 @@ class Hardware:
     precision: str
 
     @classmethod
-    def choose(cls, accelerator: str = "auto", precision: Any = "auto", threads: int | None = None) -> "Hardware":
-        """Resolve the `auto` values, and set the number of threads for this process."""
-        device = _device(accelerator)
+    def choose(
+        cls, accelerator: str = "auto", precision: Any = "auto", threads: int | None = None, index: int = 0
+    ) -> "Hardware":
+        """Resolve the `auto` values, and set the number of threads for this process. `index` chooses among GPUs."""
+        device = _device(accelerator, index)
         precision = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}.get(str(precision), precision)
         if precision == "auto":
             precision = _fastest_precision(device)
@@ -56,16 +59,40 @@ class Hardware:
         return {"device": name, "threads": torch.get_num_threads(), "precision": self.precision}
 
 
-def _device(accelerator: str) -> torch.device:
+def _device(accelerator: str, index: int) -> torch.device:
     if accelerator == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        accelerator = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         device = torch.device("cuda" if accelerator == "gpu" else accelerator)
     except RuntimeError as error:
         raise InputError(f"There is no device named {accelerator}. Use auto, cpu, cuda or mps.") from error
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"The device {accelerator} was asked for, but torch finds no such CUDA device.")
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError("The device mps was asked for, but torch finds none. It needs a Mac with Apple's own chip.")
+    if device.type != "cuda":
+        return device
+    device = torch.device("cuda", index if device.index is None else device.index)
+    if device.index >= torch.cuda.device_count():
+        raise InputError(f"The device {device} was asked for, but torch finds no such CUDA device.")
+    _check_kernels(device)
+    torch.cuda.set_device(device)  # Otherwise every process would also take memory on the first GPU.
     return device
+
+
+def _check_kernels(device: torch.device) -> None:
+    major, minor = torch.cuda.get_device_capability(device)
+    built_for = [int(number) for number in re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))]
+    if built_for and 10 * major + minor < min(built_for):
+        raise InputError(
+            f"This build of torch has no kernels for the {torch.cuda.get_device_name(device)}. Install one for an "
+            "older CUDA from pytorch.org, or use trainer.accelerator=cpu (--device cpu)."
+        )
+
+
+def pixels_per_call(device: torch.device, on_cpu: int, on_gpu: int) -> int:
+    """How many pixels a network predicts at once. A small GPU gets fewer, so that each has a kilobyte of memory."""
+    if device.type == "cuda":
+        return min(on_gpu, torch.cuda.get_device_properties(device).total_memory // 1024)
+    return on_cpu
 
 
 def _fastest_precision(device: torch.device) -> str:

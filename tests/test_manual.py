@@ -59,11 +59,13 @@ def shortened(arguments):
     return [*arguments, "threads=1", *shorter]
 
 
-def follow(page):
+def follow(page, by_hand=lambda line: None):
+    """`by_hand` is called before each command, to do what the page asks of its reader."""
     lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("plantbench ")]
     assert lines
     said = ""
     for line in lines:
+        by_hand(line)
         line = re.sub(r"\$\(plantbench (.*?)\)", lambda inner: command(*inner[1].split()).out.strip(), line)
         arguments = shlex.split(line.replace("=resnet18.a1_in1k ", "=test_resnet "), comments=True)[1:]
         if arguments[0] in ("run", "prepare"):
@@ -151,20 +153,34 @@ def test_the_guide_from_a_sweep_to_a_table_a_tuned_model_and_its_evaluation(seed
 def test_the_weed_scientists_story(trays):
     real = (REAL / "soy").is_dir()
     if real:
-        Path("photos").symlink_to(REAL / "soy")
+        Path("photos").mkdir()
+        for part in ("train", "valid"):
+            Path("photos", part).symlink_to(REAL / "soy" / part)
     for name, folder in {} if real else {"train": "ALOMY", "train/more": "CHEAL", "valid": "CAPBP"}.items():
         shutil.copytree(trays / "DATA/images_full" / folder, f"photos/{name}/{folder}")
-    Path("new_photos").mkdir()
-    for path in sorted(Path("photos/valid").rglob("*.jpg"))[:3]:
-        shutil.copy(path, "new_photos")
+    plots = [Path("trial", treatment, plot) for treatment in ("untreated", "sprayed") for plot in ("1", "2")]
+    for plot, path in zip(plots, sorted(Path("photos/valid").resolve().rglob("*.jpg")), strict=False):
+        plot.mkdir(parents=True)
+        Image.open(path).resize((640, 640)).rotate(90).save(plot / "photo.jpg")
     shutil.copytree(trays / "DATA/images_full/CHEAL", "tray_photos", ignore=shutil.ignore_patterns("*.json"))
     assert "0 sets of identical images" in follow("docs/data.md")
-    said, species = follow("docs/weed-counts.md"), plantbench.read_dataset("photos").classes
+
+    def by_hand(line):
+        if "--checked" in line:
+            pd.read_csv("census/to_check.csv").assign(count=5).to_csv("checked.csv", index=False)
+        if "init=" in line:
+            shutil.copytree("counts/to_correct/images", "photos/corrections/round1")
+            shutil.copy("counts/to_correct/coco.json", "photos/corrections/round1")
+
+    said, species = follow("docs/weed-counts.md", by_hand), plantbench.read_dataset("photos").classes
     assert all(f"count_bias/{name}" in said for name in species)
     census = pd.read_csv("counts/census.csv")
-    assert census["species"].tolist() == species * 3
+    assert census["species"].tolist() == species * 4
     assert (census["per_m2"] == 4 * census["count"]).all()
     assert census["count"].sum() == pd.read_csv("counts/predictions.csv")["counted"].sum()
+    assert pd.read_csv("census/census.csv")["per_m2"].tolist() == pytest.approx([20] * 2 * len(species))
+    first, second = (plantbench.Run(f"runs/{name}") for name in ("weeds", "weeds2"))
+    assert len(second.truth.samples) == len(first.truth.samples) + 4
 
 
 def test_the_seed_labs_story_gives_each_lots_t50_within_two_hours():
@@ -172,6 +188,7 @@ def test_the_seed_labs_story_gives_each_lots_t50_within_two_hours():
     Path("trays/pots.csv").unlink()
     write(Path("counts.csv"), "time,count\n1,3\n2,20\n3,9\n")
     assert "Simulated data" in follow("docs/seed-lab.md")
+    assert set(pd.read_csv("kinetics/by_pot.csv")["first_leaf_source"]) == {"person", "model"}
     lots = pd.read_csv("kinetics/lots.csv").query("stage == 'cotyledons_appear'").set_index("lot")
     true = pd.read_csv("trays/true_onsets.csv").groupby("lot")["cotyledons_appear"].median()
     assert lots["sown"].sum() == 252

@@ -1,55 +1,66 @@
-"""A plain timm loop in float32: pretrained ResNet18 at 128 px, AdamW, and a cosine over 300 s."""
+"""A timm loop as a careful expert would write it, with plantbench's own backbone, in bfloat16 and channels last."""
 
 import json
 import math
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import timm
 import torch
-from PIL import Image
-from torch.utils.data import DataLoader
-from torchvision import transforms as T
 from torchvision.datasets import ImageFolder
+from torchvision.io import ImageReadMode, decode_image
+from torchvision.transforms import v2 as T
 
-SECONDS = 300
-TENSOR = [T.ToTensor(), T.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]
-PLAIN = T.Compose([T.Resize((128, 128)), *TENSOR])
+BACKBONE = "convnext_atto.d2_in1k"
+MEAN, STD = (torch.tensor(values).view(1, 3, 1, 1) * 255 for values in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
 
 
-def train(root: Path, seed: int) -> dict[str, float]:
+def _read(path: object, size: int) -> torch.Tensor:
+    return T.functional.resize(decode_image(str(path), ImageReadMode.RGB), [size, size])
+
+
+def _logits(model: torch.nn.Module, images: list[torch.Tensor]) -> torch.Tensor:
+    inputs = (torch.stack(images).contiguous(memory_format=torch.channels_last) - MEAN) / STD
+    with torch.autocast("cpu", torch.bfloat16):
+        return model(inputs).float()
+
+
+def train(root: Path, seed: int, seconds: int, size: int) -> dict[str, float]:
+    """Fused AdamW at 5e-4, batches of 32, label smoothing, warm-up and a cosine. Images are held in memory."""
     torch.manual_seed(seed)
-    augment = T.Compose([T.RandomResizedCrop(128, (0.6, 1)), T.RandomHorizontalFlip(), T.RandomVerticalFlip(), *TENSOR])
-    training = ImageFolder(root / "train", augment)
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=len(training.classes))
-    optimizer, start = torch.optim.AdamW(model.parameters(), weight_decay=0.05), time.perf_counter()
-    while time.perf_counter() - start < SECONDS:
-        for images, labels in DataLoader(training, 32, shuffle=True, drop_last=True):
-            if (share := (time.perf_counter() - start) / SECONDS) >= 1:
+    training, test = (ImageFolder(root / part) for part in ("train", "valid"))
+    images = [decode_image(path, ImageReadMode.RGB) for path, _ in training.samples]
+    labels = torch.tensor(training.targets)
+    augment = T.Compose([T.RandomResizedCrop(size, (0.5, 1)), T.RandomHorizontalFlip(), T.RandomVerticalFlip()])
+    model = timm.create_model(BACKBONE, True, num_classes=len(training.classes)).to(memory_format=torch.channels_last)
+    optimizer, start = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True), time.perf_counter()
+    while time.perf_counter() - start < seconds:
+        for rows in torch.randperm(len(images)).split(32):
+            if (share := (time.perf_counter() - start) / seconds) >= 1:
                 break
-            optimizer.param_groups[0]["lr"] = 2e-3 * (1 + math.cos(math.pi * share)) / 2
+            optimizer.param_groups[0]["lr"] = 5e-4 * min(share / 0.1, (1 + math.cos(math.pi * share)) / 2)
+            batch = [augment(images[row]).rot90(int(torch.randint(2, ())), (1, 2)) for row in rows]
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(images), labels).backward()
+            torch.nn.functional.cross_entropy(_logits(model, batch), labels[rows], label_smoothing=0.1).backward()
             optimizer.step()
     with torch.inference_mode():
-        test = DataLoader(ImageFolder(root / "valid", PLAIN), 64)
-        right = torch.cat([model.eval()(images).argmax(dim=1) == labels for images, labels in test])
-    return {"accuracy": right.float().mean().item()}
+        plain = [_read(path, size) for path, _ in test.samples]
+        logits = torch.cat([_logits(model.eval(), plain[first : first + 32]) for first in range(0, len(plain), 32)])
+    return {"accuracy": (logits.argmax(dim=1) == torch.tensor(test.targets)).float().mean().item()}
 
 
 @torch.inference_mode()
-def predict(folder: Path) -> dict[str, float]:
+def predict(folder: Path, size: int) -> dict[str, float]:
     start, paths = time.perf_counter(), sorted(folder.iterdir())
-    model = timm.create_model("resnet18", num_classes=12).eval()
-    for first in range(0, len(paths), 32):
-        model(torch.stack([PLAIN(Image.open(path).convert("RGB")) for path in paths[first : first + 32]])).softmax(
-            dim=1
-        )
+    model = timm.create_model(BACKBONE, num_classes=12).to(memory_format=torch.channels_last).eval()
+    with ThreadPoolExecutor(2) as readers:
+        for first in range(0, len(paths), 32):
+            _logits(model, list(readers.map(lambda path: _read(path, size), paths[first : first + 32]))).softmax(dim=1)
     return {"per_second": len(paths) / (time.perf_counter() - start)}
 
 
 if __name__ == "__main__":
-    print(
-        json.dumps(train(Path(sys.argv[2]), int(sys.argv[3])) if sys.argv[1] == "train" else predict(Path(sys.argv[2])))
-    )
+    job = train if sys.argv[1] == "train" else predict
+    print(json.dumps(job(Path(sys.argv[2]), *map(int, sys.argv[3:]))))

@@ -54,7 +54,11 @@ def train(root: Path, work: Path, seed: int) -> dict[str, Any]:
 
 
 def predict(folder: Path, work: Path) -> dict[str, float]:
-    model = _model(work / "run/weights/last.pt")
+    """Through OpenVINO, as its manual advises for a CPU."""
+    exported = work / "run/weights/last_openvino_model"
+    if not exported.exists():
+        _model(work / "run/weights/last.pt").export(format="openvino")
+    model = _model(exported)
     model.predict(next(folder.iterdir()), verbose=False)
     start = time.perf_counter()
     count = sum(1 for _ in model.predict(folder, stream=True, verbose=False))

@@ -1,3 +1,4 @@
 _target_: plantbench.models.faster_rcnn.FasterRCNN
 name: null  # ResNet50 with COCO weights; or a timm backbone with its ImageNet weights
 pretrained: true
+own_normalisation: true

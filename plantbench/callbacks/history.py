@@ -10,7 +10,8 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
 from plantbench.callbacks.time_budget import TimeBudget
-from plantbench.files import write_text
+from plantbench.errors import NotWritten
+from plantbench.files import console, write_text
 
 _TIME_SPENT_WRITING = 0.01  # The whole file is replaced each time, so a long history is written less often.
 
@@ -34,6 +35,7 @@ class History(Callback):
         self.logger = _HistoryLogger(self)
         self.rows: list[dict[str, Any]] = []
         self._position: dict[str, Any] = {"step": 0, "epoch": 0.0}
+        self._complaint = ""
         self._next_write = 0.0
 
     def add(self, values: Mapping[str, Any]) -> None:
@@ -71,7 +73,12 @@ class History(Callback):
         if self.rows and trainer.is_global_zero:
             start = time.monotonic()
             table, first = pd.DataFrame(self.rows), ["step", "epoch", "seconds"]
-            write_text(self.path, table[first + sorted(set(table) - set(first))].to_csv(index=False))
+            try:
+                write_text(self.path, table[first + sorted(set(table) - set(first))].to_csv(index=False))
+            except NotWritten as error:  # Looking at the curves in a spreadsheet must not end the training.
+                if str(error) != self._complaint:
+                    console.print(str(error))
+                self._complaint = str(error)
             self.on_write()
             self._next_write = start + (time.monotonic() - start) / _TIME_SPENT_WRITING
 

@@ -1,5 +1,6 @@
 """The `plantbench` command: argument parsing and printing only."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,9 @@ app.registered_commands.sort(key=lambda each: _PANELS.index(str(each.rich_help_p
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A pipe on Windows has a code page that lacks most letters.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(arguments, prog_name="plantbench")
     except PlantbenchError as error:

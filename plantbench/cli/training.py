@@ -82,6 +82,7 @@ def demo(out: Path = Path("demo"), json: Json = False) -> None:
     for run in runs:
         _print_scores(run, [])
     print(f"\nAll three on one page: {out / 'report.html'}")
+    print(f"To practise on unlabelled frames: plantbench review {out / 'practice'} --out {out / 'review'}")
 
 
 @app.command(context_settings=OVERRIDES, add_help_option=False, rich_help_panel=PANEL)

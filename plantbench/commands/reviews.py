@@ -126,7 +126,7 @@ def _onsets_page(
     write_page(outputs, "onsets", data | {"key": digest([str(tree.root.resolve()), later]), "title": title})
     rows = [
         [name, *(pd.NaT if frame is None else strips[name].times[frame] for frame in frames), doubt]
-        for name, (frames, doubt) in suggestions.items()
+        for name, (frames, doubt, _) in suggestions.items()
     ]
     return Review(outputs.folder / PAGE, "onsets.csv", pd.DataFrame(rows, columns=["pot", *later, "doubt"]), notes)
 
@@ -146,6 +146,7 @@ def _page_data(
                 "timeline": timelines.setdefault(tuple(strip.times), len(timelines)),
                 "moments": list(strip.moments.values()),
                 "suggested": suggestion.frames,
+                "firstStageOnly": suggestion.first_stage_only,
                 "saved": earlier.answer(name, strip) if earlier and name in earlier.row_of else None,
             }
         )

@@ -1,7 +1,5 @@
 """What the datamodules of all tasks have in common: reading, splitting and the loaders."""
 
-import signal
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -9,13 +7,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import albumentations as A
-import cv2
 import numpy as np
 import torch
 from lightning import LightningDataModule
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, Subset
 
+from plantbench.datamodules import loader_workers
 from plantbench.datamodules.examples import Examples
 from plantbench.datamodules.sampler import StepSampler
 from plantbench.errors import InputError
@@ -187,11 +185,10 @@ class PlantDataModule(LightningDataModule, ABC):
         return Hardware(self.trainer.strategy.root_device, str(self.trainer.precision))
 
     def num_workers(self, examples: Examples) -> int:
-        if not examples.worth_workers:
-            return 0
-        if self.workers is None:
-            return self.hardware.workers(self.trainer.num_devices) if self.trainer else 0
-        return self.workers
+        wanted = self.workers
+        if wanted is None:
+            wanted = self.hardware.workers(self.trainer.num_devices) if self.trainer else 0
+        return wanted if wanted and examples.worth_workers and loader_workers.can_start() else 0
 
     def mixed_order(self, split: str) -> list[int]:
         """An order of the examples in which every class appears at the start, and then in its usual proportion."""
@@ -214,17 +211,15 @@ class PlantDataModule(LightningDataModule, ABC):
         self, examples: Examples, keys: list[Any] | None, batch_size: int, sampler: DistributedSampler[Any] | None
     ) -> DataLoader[Any]:
         workers = self.num_workers(examples)
-        # The start method is named because joblib's own, which a sweep's jobs inherit, cannot start workers.
-        start_method = "fork" if sys.platform == "linux" else "spawn"
         return DataLoader(
             examples if keys is None else Subset(examples, keys),
             batch_size=batch_size,
             sampler=sampler,
             collate_fn=examples.collate,
             num_workers=workers,
-            worker_init_fn=partial(_start_worker, self.workers_ignore_signals),
+            worker_init_fn=partial(loader_workers.start_worker, self.workers_ignore_signals),
             persistent_workers=workers > 0,
-            multiprocessing_context=start_method if workers else None,
+            multiprocessing_context=loader_workers.START_METHOD if workers else None,
             pin_memory=self.hardware.device.type == "cuda",
             generator=torch.Generator(),  # The loader then draws nothing from the network's random numbers.
         )
@@ -248,10 +243,3 @@ class PlantDataModule(LightningDataModule, ABC):
         if self.trainer:
             self.trainer.fit_loop.teardown()
         self._resume_at = None
-
-
-def _start_worker(ignore_signals: bool, number: int) -> None:
-    cv2.setNumThreads(0)
-    if ignore_signals:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -1,17 +1,17 @@
 """A frozen backbone's features, which are computed once and then serve every fold and run."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
 import xxhash
-from filelock import FileLock
 from torch import nn
 
-from plantbench.files import digest, progress
+from plantbench.files import CANNOT_WRITE, digest, progress
 from plantbench.hardware import Hardware
 from plantbench.predictors.classification import crop_batches
-from plantbench.preprocessing.cache import Pixels, load_arrays, save_arrays
+from plantbench.preprocessing.cache import Pixels, load_arrays, locked, save_arrays
 from plantbench.preprocessing.sources import CutOuts
 
 
@@ -25,8 +25,7 @@ def cached_features(
         weights.update(value.cpu().contiguous().numpy().tobytes())
     key = digest([pixels.key, weights.hexdigest(), repr(backbone), hardware.precision])
     path = cache / "features" / f"{key}.npz"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
+    with locked(path):
         if stored := load_arrays(path):
             return stored["features"]
         backbone.to(hardware.device)
@@ -34,5 +33,6 @@ def cached_features(
         with hardware.autocast():
             batches = crop_batches(items, source, hardware.device)
             features = torch.cat([backbone(batch.inputs(hardware.device)).float().cpu() for batch in batches]).numpy()
-        save_arrays(path, features=features)
+        with suppress(*CANNOT_WRITE):
+            save_arrays(path, features=features)
     return features

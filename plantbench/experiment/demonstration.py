@@ -22,18 +22,21 @@ _RUNS = {
 def demo(out: Path | str = "demo") -> list[Run]:
     """Simulate data in `out`, cross-validate a model for each task, and write `out/report.html`.
 
+    `out/practice` gets frames with no labels, on which to follow docs/seed-lab.md.
+
     Args:
         out: The folder for the data, the runs and the report.
     """
     out = Path(out)
     OutputFile("report", out / "report.html")  # Nothing is written until every place is known to be free.
-    for folder in ("trays", "timelapse"):
+    for folder in ("trays", "timelapse", "practice"):
         check_folder(out / folder)
     for task in _RUNS:
         check_run_folder(out / task)
     console.print(f"Simulating trays and time-lapses in {out}")
     simulate_trays(out / "trays", species=6, images=5, scale=0.3, plants=16)
     simulate_timelapse(out / "timelapse", grid=(3, 5), minutes=180)
+    simulate_timelapse(out / "practice", grid=(3, 5), pot_px=80, depth=False, seed=1, layout="frames")
     runs = []
     for task, (data, overrides) in _RUNS.items():
         console.print(f"Cross-validating {task}")

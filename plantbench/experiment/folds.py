@@ -132,7 +132,8 @@ def test_fold(settings: Settings, dataset: SplitDataset, fold: Fold, hardware: H
     task = build_task(settings, model.predictor.network, data)
     task.calibrate_as(model.predictor)
     arguments = {key: value for key, value in settings.trainer.items() if key in ("fast_dev_run", "deterministic")}
-    trainer = build_trainer(model.hardware, fold, user_callbacks(settings), arguments | {"devices": 1})
+    arguments["devices"] = [hardware.device.index] if hardware.device.index else 1
+    trainer = build_trainer(model.hardware, fold, user_callbacks(settings), arguments)
     trainer.loggers = loggers
     trainer.test(task, data, verbose=False)
     if not arguments.get("fast_dev_run"):  # That predicts only a few batches, which must not be scored.

@@ -11,7 +11,7 @@ from plantbench.errors import Interrupted, PlantbenchError
 from plantbench.experiment.checks import check_against_data
 from plantbench.experiment.composition import Command
 from plantbench.experiment.identity import PlannedRun
-from plantbench.experiment.ranks import needs_ranks, node_rank, train_on_ranks
+from plantbench.experiment.ranks import device_index, needs_ranks, node_rank, train_on_ranks
 from plantbench.experiment.tracker import Following, Tracker
 from plantbench.experiment.wandb_runs import WandbTracker, check_wandb
 from plantbench.files import console, remove_unfinished
@@ -56,8 +56,8 @@ class Job:
     def hardware(self) -> "Hardware":
         from plantbench.hardware import Hardware
 
-        trainer = self.settings.trainer
-        return Hardware.choose(trainer["accelerator"], trainer["precision"], self.settings.threads)
+        trainer, index = self.settings.trainer, device_index(self.settings)
+        return Hardware.choose(trainer["accelerator"], trainer["precision"], self.settings.threads, index)
 
     @property
     def objective(self) -> float | None:

@@ -30,6 +30,14 @@ def threads_of_a_rank(settings: Settings) -> int:
     return settings.threads or max(1, cores() // sharing)
 
 
+def device_index(settings: Settings, rank: int = 0) -> int:
+    """The number of a rank's GPU. As in Lightning, `trainer.devices` may list them."""
+    devices = settings.trainer["devices"]
+    if isinstance(devices, str) and "," in devices:
+        devices = [number for number in devices.split(",") if number.strip()]
+    return int(devices[rank]) if isinstance(devices, list) else rank
+
+
 def node_rank(settings: Settings) -> int:
     if settings.trainer.get("num_nodes", 1) == 1:
         return 0
@@ -58,7 +66,8 @@ def train_on_ranks(settings: Settings, fold: Fold, while_waiting: Callable[[], N
             with subprocess.Popen(command, env=_environment(settings, fold)) as first_rank:
                 told = False
                 while first_rank.poll() is None:
-                    if signals.received and not told:
+                    # On Windows, `terminate` would kill it unsaved, and Ctrl-C reaches it anyway.
+                    if signals.received and not told and sys.platform != "win32":
                         first_rank.terminate()  # It saves, and tells the others.
                         told = True
                     with suppress(subprocess.TimeoutExpired):
@@ -81,8 +90,9 @@ def _rank(job: Path, number: int) -> int:
 
     settings, fold = settings_from(json.loads(job.read_bytes())), Fold(job.parent, number)
     trainer = settings.trainer
-    is_first = not int(os.environ.get("LOCAL_RANK", 0)) and not node_rank(settings)
-    hardware = Hardware.choose(trainer["accelerator"], trainer["precision"], threads_of_a_rank(settings))
+    rank = int(os.environ.get("LOCAL_RANK", 0))
+    is_first, index = not rank and not node_rank(settings), device_index(settings, rank)
+    hardware = Hardware.choose(trainer["accelerator"], trainer["precision"], threads_of_a_rank(settings), index)
     # Ranks outlive a parent that is killed. This lock keeps a new job from training beside them.
     with fold.lock("ranks") if is_first else nullcontext():
         try:

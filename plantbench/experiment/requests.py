@@ -52,7 +52,7 @@ def _stock_values() -> dict[str, list[Any]]:
     """For each key, the values that plantbench's own YAML files give it."""
     values: dict[str, list[Any]] = {}
     for path in conf_folder().glob("*/**/*.yaml"):
-        is_global = path.read_text().startswith("# @package _global_")
+        is_global = path.read_text(encoding="utf-8").startswith("# @package _global_")
         content: Any = OmegaConf.to_container(OmegaConf.load(path))
         for key, value in flattened(content, "" if is_global else f"{path.parent.name}.").items():
             values.setdefault(key, []).append(value)

@@ -10,7 +10,7 @@ import pandas as pd
 import xxhash
 
 from plantbench.errors import InputError, listed
-from plantbench.files import digest, in_threads, progress, write_text
+from plantbench.files import CANNOT_WRITE, digest, in_threads, progress, write_text
 from plantbench.formats.images import COLOR_BITS, bits_used, check_pixels, header
 from plantbench.formats.reading import Unreadable, read_bytes, zip_member
 
@@ -29,7 +29,8 @@ def remembered(store: Path | None, keys: dict[str, str], compute: Callable[[str]
     for result in progress(results, doing, len(batches)):
         known |= result
     if store and new:
-        write_text(store, json.dumps({key: known[key] for key in keys.values()}))
+        with suppress(*CANNOT_WRITE):
+            write_text(store, json.dumps({key: known[key] for key in keys.values()}))
     return [known[key] for key in keys.values()]
 
 

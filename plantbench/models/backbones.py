@@ -17,16 +17,17 @@ def timm_network(name: str, pretrained: bool | str, input_size: int | None = Non
     """Create a timm network.
 
     Args:
-        name: A name from `timm.list_models()`.
+        name: A name from `timm.list_models()`, or timm's `hf-hub:NAME` or `local-dir:FOLDER`.
         pretrained: Whether to load its published weights, or the path of a file of weights. The file may be timm's,
             or a model that plantbench stored, whose backbone is then taken.
         input_size: The side of the images, for networks that are built for one size.
         **arguments: Passed to `timm.create_model`.
     """
-    if not timm.is_model(name):
+    is_listed = timm.is_model(name)
+    if not is_listed and not name.startswith(("hf-hub:", "local-dir:")):
         raise InputError(f"model.name={name} is not a timm network. `timm.list_models()` lists them.")
     try:
-        known = timm.get_pretrained_cfg(name)
+        known = timm.get_pretrained_cfg(name) if is_listed else None
         if input_size and getattr(known, "fixed_input_size", False):
             arguments.setdefault("img_size", input_size)
         if isinstance(pretrained, str):

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, cast
 
 import torch
 from timm.layers import freeze_batch_norm_2d
@@ -24,17 +24,31 @@ from plantbench.models.streamlining import streamlined
 class FasterRCNN(nn.Module):
     """With no `name`, ResNet50 and COCO weights; with one, that timm backbone and its ImageNet weights.
 
-    `pretrained` may be the path of a file that holds those weights.
+    `pretrained` may be the path of a file that holds those weights. With `own_normalisation`, a timm backbone gets
+    the mean and standard deviation that it was trained with, instead of ImageNet's.
     """
 
     class_rows_are_contiguous = True  # The four rows of a class's box lie together, so `init` can move them.
+    least_pixels = 2**20  # Its proposals take about 300 MB, so however small an image is, it counts as this large.
 
     def __init__(
-        self, num_classes: int, name: str | None = None, pretrained: bool | str = True, **arguments: Any
+        self,
+        num_classes: int,
+        name: str | None = None,
+        pretrained: bool | str = True,
+        own_normalisation: bool = False,
+        **arguments: Any,
     ) -> None:
         super().__init__()
         backbone = _TimmPyramid(name, pretrained) if name else _resnet50_pyramid()
-        options = {"box_detections_per_img": 1500, "rpn_pre_nms_top_n_test": 1500, "rpn_post_nms_top_n_test": 1500}
+        options: dict[str, Any] = {
+            "box_detections_per_img": 1500,
+            "rpn_pre_nms_top_n_test": 1500,
+            "rpn_post_nms_top_n_test": 1500,
+        }
+        if name and own_normalisation:
+            trained_with = cast(Any, backbone).body.pretrained_cfg
+            options |= {"image_mean": trained_with["mean"], "image_std": trained_with["std"]}
         self.detector = detection.FasterRCNN(backbone, 91, **options | arguments)
         self.detector.transform.resize = _unresized  # images arrive at the size that `data.sides` asks for
         if pretrained and not name:

@@ -9,6 +9,7 @@ import torch
 
 from plantbench.batches import ClassificationBatch, CropBatch, CropExample, hours_of
 from plantbench.errors import PlantbenchError
+from plantbench.hardware import pixels_per_call
 from plantbench.models.calling import logits_of
 from plantbench.predictors.base import Predictor, in_batches
 from plantbench.preprocessing.sources import CutOuts, Item, PotCrops
@@ -17,8 +18,7 @@ from plantbench.tables.truth import probability_columns
 
 def crops_per_batch(size: int, device: torch.device) -> int:
     """How many crops to predict at once. On a CPU, a batch whose activations stay in its cache is the fastest."""
-    pixels = 2**19 if device.type == "cpu" else 2**23
-    return max(1, pixels // size**2)
+    return max(1, pixels_per_call(device, on_cpu=2**19, on_gpu=2**23) // size**2)
 
 
 def crop_batches(

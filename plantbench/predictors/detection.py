@@ -11,6 +11,7 @@ from torchvision.ops import nms
 
 from plantbench.batches import SceneBatch, SceneExample, network_input
 from plantbench.errors import InputError, listed
+from plantbench.hardware import pixels_per_call
 from plantbench.metrics.detection import MAX_BOXES
 from plantbench.metrics.thresholds import is_counted
 from plantbench.phenotyping.boxes import centres, iou, sides
@@ -124,11 +125,11 @@ class DetectionPredictor(Predictor):
     def _detect(self, images: list[np.ndarray]) -> list[Detections]:
         """Run the network. Images of one shape share a call, up to a size that suits the device."""
         device = self.device
-        pixels_per_call = 2**21 if device.type == "cpu" else 2**24
+        pixels, least = pixels_per_call(device, on_cpu=2**21, on_gpu=2**24), getattr(self.network, "least_pixels", 1)
         found: dict[int, Detections] = {}
         for shape in dict.fromkeys(image.shape for image in images):
             same_shape = [number for number, image in enumerate(images) if image.shape == shape]
-            for numbers in in_batches(same_shape, max(1, pixels_per_call // (shape[0] * shape[1]))):
+            for numbers in in_batches(same_shape, max(1, pixels // max(shape[0] * shape[1], least))):
                 inputs = network_input(torch.from_numpy(np.stack([images[n] for n in numbers])), device=device)
                 for number, plants in zip(numbers, self.network(list(inputs)), strict=True):
                     found[number] = self._from_network(plants)

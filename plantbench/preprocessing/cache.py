@@ -5,7 +5,8 @@ import mmap
 import os
 import shutil
 import zipfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,7 @@ import platformdirs
 import xxhash
 from filelock import FileLock
 
-from plantbench.files import console, digest, progress, remove_unfinished, whole
+from plantbench.files import CANNOT_WRITE, console, digest, progress, remove_unfinished, whole
 from plantbench.preprocessing.sources import Item, Photographs, Source, describe, stream
 from plantbench.tables.truth import table_digest
 
@@ -40,6 +41,19 @@ class Cache:
         return Path(folder).expanduser()
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[bool]:
+    """Keep other jobs from writing this file of the cache. Yields False if the cache is read-only."""
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(path.with_suffix(".lock")))
+            is_writable = True
+        except OSError:
+            is_writable = False
+        yield is_writable
+
+
 def load_arrays(path: Path) -> dict[str, np.ndarray] | None:
     """None if the file is absent or damaged; the zip format carries a checksum."""
     with suppress(OSError, ValueError, RuntimeError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
@@ -52,6 +66,12 @@ def save_arrays(path: Path, **arrays: Any) -> None:
         np.savez(file, **arrays)
 
 
+def _empty_index(count: int) -> np.ndarray:
+    index = np.zeros(count, _INDEX)
+    index["start"] = -1
+    return index
+
+
 class Pixels:
     """The preprocessed pixels of every sample. What does not fit in the cache is decoded when asked for."""
 
@@ -60,30 +80,36 @@ class Pixels:
         boxes = None if self.photographs.boxes is None else xxhash.xxh3_128_hexdigest(self.photographs.boxes.tobytes())
         self.key = digest([_LAYOUT, describe(source), table_digest(samples[["digest"]]), boxes])
         self.path = cache.path / "pixels" / f"{self.key}.bytes"
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         budget = int(cache.max_gb * 1e9)
-        with FileLock(self.path.with_suffix(".lock")):
-            stored = self._stored(budget)
-            self.index = self._build(len(samples), budget) if stored is None else stored
-            self.path.touch()
+        with locked(self.path) as is_writable:
+            self.index = self._index(len(samples), budget if is_writable else 0)
+            with suppress(OSError):
+                os.utime(self.path)
             self._mapped  # noqa: B018 (mapped now, it outlives eviction by another job)
         self._evict(budget)
         self._sound = np.zeros(len(samples), bool)
         self._touched = 0
         self._last: dict[int, Item] = {}
 
-    def _stored(self, budget: int) -> np.ndarray | None:
+    def _index(self, count: int, budget: int) -> np.ndarray:
+        """Where each sample is in the file. A file that lacks some is made again once there is clearly more room."""
+        size = self.path.stat().st_size if self.path.exists() else -1
         stored = load_arrays(self.path.with_suffix(".npz"))
-        if stored is None or not self.path.exists() or self.path.stat().st_size != stored["size"]:
-            return None
-        return stored["index"] if (stored["index"]["start"] >= 0).all() or budget <= stored["budget"] else None
+        if stored and stored["size"] != size:
+            stored = None
+        room = budget and min(budget, shutil.disk_usage(self.path.parent).free + size - _SPARE_DISK)
+        if stored and ((stored["index"]["start"] >= 0).all() or room <= 1.1 * stored["budget"]):
+            return stored["index"]
+        if room > 0:
+            with suppress(*CANNOT_WRITE):
+                return self._build(count, room)
+        console.print(f"{self.path.parent} is full or read-only, so images are decoded as needed, which is slower.")
+        return _empty_index(count)
 
-    def _build(self, count: int, budget: int) -> np.ndarray:
+    def _build(self, count: int, room: int) -> np.ndarray:
         remove_unfinished(self.path.parent, self.key)
         self.path.with_suffix(".npz").unlink(missing_ok=True)
-        room = min(budget, shutil.disk_usage(self.path.parent).free - _SPARE_DISK)
-        index, size = np.zeros(count, _INDEX), 0
-        index["start"] = -1
+        index, size = _empty_index(count), 0
         with whole(self.path, durable=False) as scratch, scratch.open("wb") as file:
             for row, item in progress(stream(self.source, self.root, self.photographs), "Caching pixels", count):
                 if size + item.pixels.nbytes > room:
@@ -95,12 +121,12 @@ class Pixels:
                 data = np.ascontiguousarray(item.pixels).data
                 index[row] = size, item.pixels.shape, item.offset, item.scale, xxhash.xxh3_64_intdigest(data)
                 size += file.write(data)
-        save_arrays(self.path.with_suffix(".npz"), index=index, size=size, budget=budget)
+        save_arrays(self.path.with_suffix(".npz"), index=index, size=size, budget=room)
         return index
 
     def _evict(self, budget: int) -> None:
         """Remove the longest unused of the other datasets' pixels until the folder is within its budget."""
-        with suppress(FileNotFoundError):  # another job is at it too
+        with suppress(OSError):  # Another job is at it too, or on Windows still has the file open.
             files = sorted(
                 (path.stat().st_mtime, path.stat().st_size, path) for path in self.path.parent.glob("*.bytes")
             )
@@ -137,7 +163,7 @@ class Pixels:
             if self._sound[row] or xxhash.xxh3_64_intdigest(data.data) == checksum:
                 self._sound[row] = True
                 return Item(data.reshape(height, width, channels), tuple(offset), tuple(scale))
-            with suppress(FileNotFoundError):
+            with suppress(OSError):
                 self.path.with_suffix(".npz").unlink()
                 console.print(f"{self.path} is damaged. The images are read instead, and it will be rebuilt.")
         if row not in self._last:

@@ -26,7 +26,7 @@ _PAPERS = {"oppd": "Madsen et al. (2020)", "rgbd_seedlings": "The RGB-D paper (2
 
 def taxa() -> pd.DataFrame:
     """The genus and family of OPPD's species, by EPPO code."""
-    with (files("plantbench.reports") / "taxa.csv").open() as file:
+    with (files("plantbench.reports") / "taxa.csv").open(encoding="utf-8") as file:
         return pd.read_csv(file, index_col="eppo")
 
 

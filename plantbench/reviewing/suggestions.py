@@ -25,12 +25,13 @@ class Suggestion(NamedTuple):
 
     frames: list[int | None]
     doubt: float
+    first_stage_only: bool = False
 
 
 def from_green(strip: Filmstrip, stages: list[str]) -> Suggestion:
     """Only the first of the stages can be told in this way."""
     frame, doubt = first_sprout(np.array(strip.patches))
-    return Suggestion([frame, *[None] * (len(stages) - 1)], doubt)
+    return Suggestion([frame, *[None] * (len(stages) - 1)], doubt, first_stage_only=True)
 
 
 def read_predictions(path: Path, stages: list[str] | None, pots: list[str], conventions: Conventions) -> pd.DataFrame:

@@ -67,18 +67,19 @@ def simulate_timelapse(
             and noted onsets are off by about an hour.
         slowness: The factor on the time that seedlings take for everything.
         delay_hours: By how much all of that begins later.
-        layout: `folders`, or `archive` for the shape in which the RGB-D paper's data is said to come: a zip for each
+        layout: `folders`; `frames` for the same with neither `pots.csv` nor `onsets.csv`, as an experiment begins;
+            or `archive` for the shape in which the RGB-D paper's data is said to come: a zip for each
             trial of two cameras, and zips of labels with a file for each plant.
     """
-    if layout not in ("folders", "archive") or not slowness > 0:
-        raise InputError(f"layout={layout} must be folders or archive, and slowness={slowness} above 0.")
+    if layout not in ("folders", "frames", "archive") or not slowness > 0:
+        raise InputError(f"layout={layout} must be folders, frames or archive, and slowness={slowness} above 0.")
     root, generator = Path(root), np.random.default_rng(seed)
     outputs, (rows, columns) = simulated_folder(root), grid
     corners = (np.array([[0, 0], [columns, 0], [columns, rows], [0, rows]]) + 0.25) * pot_px
     tables, films = [], []
     for number in range(trays):
         tray, species = f"tray{number + 1}", list(SPECIES)[number % 3]
-        camera = tray if layout == "folders" else f"trial{number // 2 + 1}.zip/{SOWN:%Y-%m-%d}/camera{number % 2 + 1}"
+        camera = tray if layout != "archive" else f"trial{number // 2 + 1}.zip/{SOWN:%Y-%m-%d}/camera{number % 2 + 1}"
         pots = pot_grid(rows, columns, corners, tray).assign(camera=camera, species=species)
         pots["lot"] = np.array(list(LOTS))[(pots["row"] + pots["column"]) % 3]
         seedlings = [
@@ -96,7 +97,8 @@ def simulate_timelapse(
         onsets = delay_hours + slowness * np.array([each.onsets for each in seedlings])
         tables.append(pots.join(pd.DataFrame(onsets, columns=_LATER)))
     pots = pd.concat(tables, ignore_index=True).replace(np.inf, np.nan)
-    outputs.write("pots.csv", spreadsheet_csv(pots[["pot", "tray", "camera", "species", *BOX]]))
+    if layout != "frames":
+        outputs.write("pots.csv", spreadsheet_csv(pots[["pot", "tray", "camera", "species", *BOX]]))
     outputs.write("true_onsets.csv", spreadsheet_csv(pots[["pot", "lot", *_LATER]]))
     outputs.write("samples.xlsx", xlsx_bytes({"pots": pots[["pot", "lot"]].assign(sown=SOWN)}))
     noted = pots.iloc[np.sort(generator.permutation(len(pots))[:labelled])].copy()
@@ -110,6 +112,7 @@ def simulate_timelapse(
         for film in films:
             for name, data in film.files():
                 outputs.write(f"{film.camera}/{name}", data, durable=False)
+    if layout == "folders":
         times = {
             stage: SOWN + pd.to_timedelta(noted[stage].where(noted[stage] < days * 24), "h").dt.round("s")
             for stage in _LATER

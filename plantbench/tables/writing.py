@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow.csv
 
 from plantbench.files import write_bytes
 
+_MARKS_UTF8 = sys.platform == "win32"  # Without a byte-order mark, Excel reads a CSV file in the system's code page.
 _FORMULA = r"^('*[=+\-@\t\r])"
 
 
@@ -34,7 +36,8 @@ def spreadsheet_csv(table: pd.DataFrame, header: bool = True) -> bytes:
     table = table.rename(columns=lambda name: guarded(str(name)))
     texts = table.select_dtypes(exclude=["number", "bool", "datetime"])
     safe = {name: texts[name].astype("string").str.replace(_FORMULA, r"'\1", regex=True) for name in texts}
-    return table.assign(**safe).to_csv(index=False, header=header, lineterminator="\n").encode()
+    encoding = "utf-8-sig" if header and _MARKS_UTF8 else "utf-8"
+    return table.assign(**safe).to_csv(index=False, header=header, lineterminator="\n").encode(encoding)
 
 
 def unguarded(cells: pd.Series) -> pd.Series:

@@ -146,7 +146,14 @@ def test_pot_names_stay_when_trays_and_cameras_are_added(lapse):
 def test_marks_reach_training_and_kinetics(open_page, lapse):
     plantbench.review(lapse, "review", stages=["soil", "up", "open"])
     page, names = open_page(), []
-    for keys in (["u"], ["x"], ["n", "Enter"], ["a", "Enter"], ["n", "ArrowDown", "Shift+ArrowLeft", "Enter"], ["n"]):
+    for keys in (
+        ["u"],
+        ["x"],
+        ["n", "Enter"],
+        ["a", "Enter", "Enter"],
+        ["n", "ArrowDown", "Shift+ArrowLeft", "Enter"],
+        ["n"],
+    ):
         names.append(page.inner_text("#name"))
         for key in keys:
             page.keyboard.press(key)

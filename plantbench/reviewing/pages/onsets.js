@@ -86,6 +86,11 @@
   const accept = (status) => {
     const pot = data.pots[current];
     const answer = answerFor(pot);
+    const isUnset = pot.firstStageOnly && !pot.saved && answer.frames[stage] !== null && answer.frames[stage + 1] === null;
+    if (isUnset && !status && !answer.status) {
+      stage += 1; // Nothing was suggested for the next stage, so its "never" must be looked at.
+      return;
+    }
     if (status || workOn(pot) || !pot.saved) keep(pot, { ...answer, status: status ?? answer.status }, true);
     goTo(nextOpen(current));
   };

@@ -17,6 +17,8 @@ interface Pot {
   /** The frames of its overview. */
   moments: number[];
   suggested: Frames;
+  /** Whether the later stages have no suggestion. */
+  firstStageOnly: boolean;
   /** What the time-lapse's onsets.csv says. */
   saved: Answer | null;
 }

@@ -1,4 +1,4 @@
-// What both pages use.
+// Keeping work in the browser and saving it as a sheet, for both pages.
 "use strict";
 
 /** @param {string} id */
