@@ -96,7 +96,7 @@ def test_every_page_with_commands_is_followed_and_every_command_is_documented():
     pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
     for page in pages:
         if any("plantbench " in block for block in blocks(page, "sh")):
-            assert f'{page.name}")' in Path(__file__).read_text()
+            assert f'{page.name}"' in Path(__file__).read_text()
         for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
             assert (page.parent / target).exists()
     for each in app.registered_commands:

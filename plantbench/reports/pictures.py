@@ -49,7 +49,7 @@ def overlay(root: Path, image: Any, marks: Iterable[Mark], longest: int = 1600, 
     taken = boxes[is_small]
     for box, small, (_, name, color) in zip(boxes, is_small, marks, strict=True):
         if name:
-            size = np.array([font.getlength(name) + 4, font.size + 3])
+            size = np.array(pen.textbbox((0, 0), name, font)[2:]) + np.array([4, 3])
             corner = _free_corner(box, size, taken, picture.size) if small else box[:2]
             taken = np.r_[taken, [[*corner, *(corner + size)]]]
             pen.rectangle(taken[-1].tolist(), color)
