@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
+
 import plantbench
 from benchmarks.bench import Bench, Line, command, seconds_of
 
@@ -35,6 +37,11 @@ def _calls(bench: Bench, times: int, out: Path) -> Iterator[Call]:
         yield f"`evaluate`, {task}", "evaluate", [out / task, root], {}
     stages = out / "stages-predicted/predictions.csv"
     yield "`kinetics`", "kinetics", [stages], {"samples": lapse / "samples.xlsx", "out": out / "kinetics"}
+    yield "`review`", "review", [lapse], {"predictions": stages, "out": out / "review"}
+    counted, sheet = out / "detection-predicted", out / "trial.csv"
+    images = pd.read_csv(counted / "photographs.csv")[["image"]]
+    images.assign(treatment=images.index % 4, plot=images.index // 4 % 3, area=0.1).to_csv(sheet, index=False)
+    yield "`census`", "census", [counted], {"samples": sheet, "out": out / "census"}
     yield "`export`", "export", [out / "detection"], {"out": out / "detection.onnx"}
 
     runs, benchmark = [out / "detection", out / "twin"], {"against": out / "benchmark"}
