@@ -1,5 +1,7 @@
-IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
-PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
+# onnxruntime, and two libraries that albumentations needs, have no build for Python 3.15 yet.
+VERSION := 3.14
+IS_SUPPORTED := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")'
+PYTHON ?= $(shell for name in python$(VERSION) python3 python; do \
 	$$name $(IS_SUPPORTED) 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
@@ -19,7 +21,7 @@ lint: install
 
 # The scripts of the review pages are type-checked by TypeScript, which needs Node.js.
 lint-pages:
-	npx --yes --package typescript@5.9 tsc --project plantbench/reviewing/pages
+	npx --yes --package typescript@7.1 tsc --project plantbench/reviewing/pages
 
 # A .venv that is broken, or was made with an unsupported Python, is made again.
 install:
@@ -28,7 +30,7 @@ install:
 
 environment:
 	@test -n "$(PYTHON)" && $(PYTHON) $(IS_SUPPORTED) || { \
-		echo "plantbench needs Python 3.11, 3.12 or 3.13. Install one from python.org or with 'uv python install 3.12'," \
+		echo "plantbench needs Python $(VERSION). Install it from python.org or with 'uv python install $(VERSION)'," \
 		"then run make again, or make PYTHON=/path/to/it." >&2; exit 1; }
 	$(PYTHON) -m venv --clear .venv
 

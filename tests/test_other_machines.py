@@ -163,7 +163,7 @@ def test_a_backbone_may_be_a_folder_that_timm_saved():
 def test_make_names_the_pythons_that_it_needs_and_replaces_a_broken_environment():
     make = ["make", "-f", REPOSITORY / "Makefile", "environment"]
     refused = subprocess.run([*make, "PYTHON=false"], capture_output=True, text=True)
-    assert refused.returncode and "Python 3.11" in refused.stderr and not Path(".venv").exists()
+    assert refused.returncode and "Python 3.14" in refused.stderr and not Path(".venv").exists()
     write(Path(".venv/installed"), "")
     subprocess.run([*make, f"PYTHON={sys.executable}"], check=True, capture_output=True)
     assert Path(".venv/bin/pip").exists() and not Path(".venv/installed").exists()

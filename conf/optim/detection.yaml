@@ -1,4 +1,4 @@
 defaults: [muon_cosine, _self_]
-lr: 2e-3
-backbone_lr_share: 0.35
+lr: 5e-3
+backbone_lr_share: 0.3
 hold: 0.3

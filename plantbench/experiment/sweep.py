@@ -7,10 +7,13 @@ import sys
 import time
 import traceback
 import uuid
+from argparse import ArgumentParser
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
@@ -92,6 +95,12 @@ def _is_override(word: str) -> bool:
     return ("=" in word or word.startswith("~")) and not word.startswith("-")
 
 
+def _hydra_parser() -> ArgumentParser:
+    """One of Hydra 1.3's help texts is not a string, which argparse refuses. Hydra prints its help itself."""
+    with patch.object(ArgumentParser, "_check_help"):
+        return get_args_parser()
+
+
 def run_hydra(arguments: list[str]) -> list[Outcome]:
     """Run what `plantbench run` was given. Nothing comes back from `--cfg`, `--help` or `--info`."""
     sweeps = [word for word in arguments if word in ("-m", "--multirun")]
@@ -109,7 +118,8 @@ def run_hydra(arguments: list[str]) -> list[Outcome]:
         def job(config: DictConfig) -> float | None:
             return jobs(config)
 
-        hydra.main(f"pkg://{CONF}", "config", "1.3")(job)()
+        with patch.object(sys.modules["hydra.main"], "get_args_parser", _hydra_parser):
+            hydra.main(f"pkg://{CONF}", "config", "1.3")(job)()
     except (HydraException, OmegaConfBaseException) as error:
         raise explained(error) from error
     except Exception as error:
