@@ -36,7 +36,7 @@ class CropBatch(NamedTuple):
     usable: np.ndarray  # (B,) bool: whether the plant can be seen
 
     @classmethod
-    def collate(cls, examples: Sequence[CropExample]) -> "CropBatch":
+    def collate(cls, examples: Sequence[CropExample]) -> CropBatch:
         crops = [example.crop for example in examples]
         depths = [crop.depth for crop in crops if crop.depth is not None]
         return cls(
@@ -66,7 +66,7 @@ class WindowBatch(NamedTuple):
     answers: np.ndarray  # (B × T,) bool: the frames that this batch predicts, or is trained on
 
     @classmethod
-    def collate(cls, examples: Sequence[WindowExample]) -> "WindowBatch":
+    def collate(cls, examples: Sequence[WindowExample]) -> WindowBatch:
         frames = CropBatch.collate([frame for example in examples for frame in example.frames])
         answers = np.concatenate([example.window.answers for example in examples])
         frames.labels[~answers] = UNLABELLED
@@ -126,7 +126,7 @@ class DetectionBatch(NamedTuple):
     lengths: dict[str, list[int]]  # each image's rows in each of those
 
     @classmethod
-    def collate(cls, examples: Sequence[DetectionExample]) -> "DetectionBatch":
+    def collate(cls, examples: Sequence[DetectionExample]) -> DetectionBatch:
         color = [example.color[None] for example in examples]
         if len({image.shape for image in color}) == 1:
             color = [torch.cat(color)]
@@ -157,7 +157,7 @@ class SceneBatch(NamedTuple):
     rows: np.ndarray  # (B,) positions in the split
 
     @classmethod
-    def collate(cls, examples: Sequence[SceneExample]) -> "SceneBatch":
+    def collate(cls, examples: Sequence[SceneExample]) -> SceneBatch:
         return cls([example.scene for example in examples], np.array([example.row for example in examples]))
 
 

@@ -25,7 +25,7 @@ class Hardware:
     @classmethod
     def choose(
         cls, accelerator: str = "auto", precision: Any = "auto", threads: int | None = None, index: int = 0
-    ) -> "Hardware":
+    ) -> Hardware:
         """Resolve the `auto` values, and set the number of threads for this process. `index` chooses among GPUs."""
         device = _device(accelerator, index)
         precision = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}.get(str(precision), precision)
@@ -38,7 +38,7 @@ class Hardware:
         _keep_freed_memory()
         return cls(device, precision)
 
-    def in_float32(self) -> "Hardware":
+    def in_float32(self) -> Hardware:
         return Hardware(self.device, "32-true")
 
     def autocast(self) -> torch.autocast:

@@ -30,7 +30,7 @@ class Signals:
             raise Interrupted(f"Stopped by {signal.Signals(number).name} and saved. Repeat the command to resume.")
         handler(number, None)
 
-    def __enter__(self) -> "Signals":
+    def __enter__(self) -> Signals:
         if threading.current_thread() is threading.main_thread():
             self._before = {number: signal.getsignal(number) for number in _WATCHED}
         self.watch()

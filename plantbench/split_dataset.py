@@ -40,7 +40,7 @@ class SplitDataset:
         cache: Cache,
         train_species: list[str] | None = None,
         train_fraction: float = 1.0,
-    ) -> "SplitDataset":
+    ) -> SplitDataset:
         benchmark = _benchmark(spec, cv)
         if benchmark and benchmark.is_blind:
             folder, format, simulated = benchmark.path, "benchmark", benchmark.record["simulated"]
@@ -59,7 +59,7 @@ class SplitDataset:
         truth.notes.extend(validation_notes(truth, folds))
         return cls(folder.resolve(), format, simulated, truth, folds, cache, benchmark)
 
-    def with_splits_of(self, run: Run) -> "SplitDataset":
+    def with_splits_of(self, run: Run) -> SplitDataset:
         """With the groups and folds that a run has stored, if its images and labels are these."""
         ours, theirs = self.truth.table, run.truth.table
         if len(ours) == len(theirs):

@@ -38,7 +38,7 @@ class Target:
     def is_subclass(self, parent: type) -> bool:
         return isinstance(self.function.func, type) and issubclass(self.function.func, parent)
 
-    def offer(self, **arguments: Any) -> "Target":
+    def offer(self, **arguments: Any) -> Target:
         """Add those of the arguments that the target names and that the settings do not give."""
         named = {name: value for name, value in arguments.items() if names_argument(self.function.func, name)}
         self.function = partial(self.function.func, *self.function.args, **named | self.function.keywords)

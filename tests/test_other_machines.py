@@ -148,9 +148,11 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_named(two_gpus, monkeypatch):
         Hardware.choose()
 
 
-def test_faster_rcnn_takes_its_backbone_s_normalisation():
-    network = FasterRCNN(1, "tf_efficientnetv2_s.in1k", pretrained=False, own_normalisation=True)
-    assert tuple(network.detector.transform.image_mean) == (0.5, 0.5, 0.5)
+def test_faster_rcnn_takes_its_backbone_s_normalisation_unless_it_was_stored_without():
+    network = FasterRCNN(1, "tf_efficientnetv2_s.in1k", pretrained=False)
+    assert network.detector.transform.image_mean.tolist() == [0.5, 0.5, 0.5]
+    network.load_state_dict({key: value for key, value in network.state_dict().items() if "transform" not in key})
+    assert network.detector.transform.image_mean.tolist() == pytest.approx([0.485, 0.456, 0.406])
 
 
 def test_a_backbone_may_be_a_folder_that_timm_saved():

@@ -142,7 +142,7 @@ def test_pots_keeps_a_box_that_was_moved_by_hand_and_a_tray_without_a_name():
     with pytest.raises(InputError, match="Name this tray"):
         plantbench.pots(root, "1x2", "50,0 90,0 90,20 50,20")
     pd.read_csv(root / "pots.csv").assign(ymax=[25, 20]).to_csv(root / "pots.csv", index=False)
-    with pytest.raises(InputError, match="rows of A1 have been changed"):
+    with pytest.raises(InputError, match="rows of cam-A1 have been changed"):
         plantbench.pots(root, "1x2", "1,1 41,1 41,21 1,21")
 
 

@@ -50,7 +50,9 @@ def test_an_unfinished_run_resumes_from_its_checkpoint_to_what_that_release_woul
     shutil.copytree(STORED / task / "unfinished", "run")
     assert "resumes after step 18" in command("resume", "run", f"data.root={STORED / data}").err
     run, expected = plantbench.Run("run"), pd.read_parquet(STORED / task / "never-stopped.parquet")
-    np.testing.assert_allclose(run.predictions.filter(like="p_"), expected.filter(like="p_"), atol=1e-4)
+    # Muon magnifies another CPU's rounding to about 0.001. Losing its momentum would change these by 0.003.
+    tolerance = {"species": 2e-3, "stages": 1e-4}[task]
+    np.testing.assert_allclose(run.predictions.filter(like="p_"), expected.filter(like="p_"), atol=tolerance)
     assert run.fold(0).history["step"].iloc[[0, -1]].tolist() == [{"species": 6, "stages": 3}[task], 30]
 
 

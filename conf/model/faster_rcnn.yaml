@@ -1,4 +1,3 @@
 _target_: plantbench.models.faster_rcnn.FasterRCNN
 name: null  # ResNet50 with COCO weights; or a timm backbone with its ImageNet weights
 pretrained: true
-own_normalisation: true

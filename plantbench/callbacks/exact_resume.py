@@ -97,5 +97,5 @@ def is_intact(checkpoint: Path) -> bool:
     try:
         with zipfile.ZipFile(checkpoint) as archive:
             return archive.testzip() is None
-    except (zipfile.BadZipFile, RuntimeError, OSError, ValueError, EOFError):
+    except zipfile.BadZipFile, RuntimeError, OSError, ValueError, EOFError:
         return False

@@ -37,14 +37,14 @@ def _threshold(texts: list[str] | None) -> float | dict[str, float] | None:
     return by_name.get("", by_name)
 
 
-def _print_scores(run: "Run", more: list[str]) -> None:
+def _print_scores(run: Run, more: list[str]) -> None:
     from plantbench.reports.findings import print_scores
 
     scores, notes = run.scores, [*more, *run.record["notes"], f"Report: {run.path / 'report.html'}"]
     print_scores(run.name, scores, notes)
 
 
-def _print_sweep(outcomes: list["Outcome"]) -> None:
+def _print_sweep(outcomes: list[Outcome]) -> None:
     from plantbench.reports.text import SIMULATED, TextTable, folds_done, with_spread, with_unit
     from plantbench.scoring import shown
     from plantbench.specs import SPECS

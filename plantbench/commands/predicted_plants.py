@@ -27,7 +27,7 @@ class PredictedPlants:
     cautions: dict[str, str]
 
     @classmethod
-    def read(cls, path: Path) -> "PredictedPlants":
+    def read(cls, path: Path) -> PredictedPlants:
         folder = path.parent if path.is_file() else path
         if not (folder / "photographs.csv").is_file():
             raise InputError(f"{folder} has no photographs.csv. Give the folder that `predict` wrote for a detector.")

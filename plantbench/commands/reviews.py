@@ -70,13 +70,21 @@ def review(
     if stages is not None and (len(stages) < 2 or len(set(stages)) < len(stages)):
         raise InputError(f"--stages needs two or more different names, from bare soil on, not {listed(stages)}.")
     settings = Reading(labels=NO_LABELS, pots=str(pots) if pots else None, **reading)
-    tree, outputs = Tree(Path(path).expanduser(), settings), Outputs("review", Path(out), FILES)
+    tree, outputs = (
+        Tree(Path(path).expanduser(), settings),
+        Outputs("review", Path(out), [*FILES, *_pictures_in(Path(out))]),
+    )
     require_images(tree)
     if corners or not (pots or pots_file(tree) or frames_sheet.recognises(tree)):
         if predictions:
             raise InputError("--predictions has no effect while the trays are marked. Remove it, or give --pots.")
         return _corners_page(tree, replace(settings, depth=False), outputs)
     return _onsets_page(tree, settings, outputs, Path(predictions) if predictions else None, stages)
+
+
+def _pictures_in(out: Path) -> list[str]:
+    """Which of them will be replaced is not known yet, so all must be ours."""
+    return [path.relative_to(out).as_posix() for folder in ("strips", "frames") for path in (out / folder).glob("*")]
 
 
 def _corners_page(tree: Tree, settings: Reading, outputs: Outputs) -> Review:

@@ -55,7 +55,7 @@ class Command:
     requests: Requests | None = None
 
     @classmethod
-    def from_config(cls, config: DictConfig, overrides: Sequence[str], config_dir: str | None = None) -> "Command":
+    def from_config(cls, config: DictConfig, overrides: Sequence[str], config_dir: str | None = None) -> Command:
         """From what Hydra composed out of `overrides`."""
         if OmegaConf.is_missing(config, "task"):
             raise InputError(
@@ -70,7 +70,7 @@ class Command:
         return cls(settings, [*overrides, *(["--config-dir", config_dir] if config_dir else [])], requests)
 
     @classmethod
-    def compose(cls, arguments: Sequence[str], config_dir: Path | str | None = None) -> "Command":
+    def compose(cls, arguments: Sequence[str], config_dir: Path | str | None = None) -> Command:
         """From overrides as they are typed. `--config-dir DIR` may be among them."""
         overrides, named_dir = without_config_dir(arguments)
         config_dir = config_dir or named_dir

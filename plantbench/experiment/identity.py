@@ -79,7 +79,7 @@ class PlannedRun:
     is_resumed: bool
 
     @classmethod
-    def of(cls, command: Command, dataset: SplitDataset, out_is_parent: bool = False) -> "PlannedRun":
+    def of(cls, command: Command, dataset: SplitDataset, out_is_parent: bool = False) -> PlannedRun:
         settings = command.settings
         chosen = decisive(settings)
         if settings.cv.scheme == "kfold":  # There may be fewer than the default.

@@ -53,7 +53,7 @@ class Job:
         return [0] if self.is_dev_run else list(range(self.dataset.num_folds))
 
     @cached_property
-    def hardware(self) -> "Hardware":
+    def hardware(self) -> Hardware:
         from plantbench.hardware import Hardware
 
         trainer, index = self.settings.trainer, device_index(self.settings)
@@ -143,7 +143,7 @@ class Job:
         if self._needs_testing(fold):
             test_fold(self.settings, self.dataset, fold, self.hardware, loggers)
 
-    def _build(self, fold: Fold) -> "FoldTraining":
+    def _build(self, fold: Fold) -> FoldTraining:
         """Build what trains a fold. The first time, also check it and say what it is."""
         from plantbench.experiment.folds import build_fold
         from plantbench.experiment.late_checks import check_training

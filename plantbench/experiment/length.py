@@ -23,7 +23,7 @@ class Length:
     max_steps: int
 
     @classmethod
-    def of(cls, settings: Settings, batches: int) -> "Length":
+    def of(cls, settings: Settings, batches: int) -> Length:
         """`batches` is the length of the training loader."""
         trainer, accumulate = settings.trainer, settings.trainer.get("accumulate_grad_batches", 1)
         if trainer.get("fast_dev_run"):

@@ -26,7 +26,7 @@ class RunCallbacks:
     watch_validation: bool
 
     @classmethod
-    def of(cls, settings: Settings, fold: Fold, seed: int) -> "RunCallbacks":
+    def of(cls, settings: Settings, fold: Fold, seed: int) -> RunCallbacks:
         optim, users = settings.optim, user_callbacks(settings)
         clock = TimeBudget(settings.minutes and settings.minutes * 60, fit_schedule=not optim.total_steps)
         others: list[Callback] = [StopOnNaN()]

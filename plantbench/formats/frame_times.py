@@ -103,7 +103,7 @@ def _time_of(match: re.Match[str], time_format: str | None) -> datetime | None:
         if half != "0" and int(hour) <= 12:
             hour = str(int(hour) % 12 + (12 if half in "Pp" else 0))
         return datetime(int(year), int(month), int(day), int(hour), int(minute), int(second))
-    except (ValueError, re.error):
+    except ValueError, re.error:
         return None
 
 

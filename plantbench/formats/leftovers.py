@@ -93,7 +93,7 @@ def _named_in(tree: Tree, name: str, is_labels: bool) -> list[str]:
             data = workbook(data, name, lambda row: False).cells.to_csv().encode()
     except NoHeader as tops:  # which holds the first rows of every tab
         data = "\n".join(",".join(row) for row in tops.args[0]).encode()
-    except (InputError, Unreadable):
+    except InputError, Unreadable:
         return []
     text = folded(data.decode(errors="ignore"))
     if _CHECKSUMS.match(text):

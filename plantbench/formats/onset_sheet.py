@@ -51,7 +51,7 @@ class OnsetSheet:
     columns: set[str]
 
     @classmethod
-    def of(cls, sheet: Sheet, stages: Sequence[str] | None) -> "OnsetSheet":
+    def of(cls, sheet: Sheet, stages: Sequence[str] | None) -> OnsetSheet:
         """Without `stages`, the first is `soil` and the header names the others."""
         stages = list(stages or stages_in_header(sheet) or PAPER_STAGES)
         later = stages[1:]
@@ -117,7 +117,7 @@ def stages_in_header(sheet: Sheet) -> list[str] | None:
     later = []
     for column in sheet.cells:
         texts = pd.Series(sheet.cells[column].unique())
-        is_time = texts.str.contains(r"\d+[-./ ]\w+[-./ ]+\d|\d{8}")
+        is_time = texts.str.contains(r"\d+[-./ ]\w+[-./ ]+\d|(?:^|[^\d.,])\d{8}")
         if is_one_of(column, others) or _NO_STAGE.match(bare(column)):
             continue
         # A stage that no pot reached has no time to show for it.

@@ -43,7 +43,7 @@ def survey(root: Path, names: Iterable[str], cache: Path | None, depths: Contain
                 return f"{name}|{member[0].getinfo(member[1]).CRC}"
             status = (root / name).stat()
             return f"{name}|{status.st_size}|{status.st_mtime_ns}|{status.st_ctime_ns}"
-        except (OSError, KeyError):
+        except OSError, KeyError:
             return name
 
     def look(name: str) -> list[Any]:

@@ -125,7 +125,7 @@ class Tree:
                 elif not _holds_results(Path(entry.path)):
                     yield from self._walk(Path(entry.path), f"{prefix}{entry.name}/", (*above, real), results)
 
-    def only(self, files: list[str]) -> "Tree":
+    def only(self, files: list[str]) -> Tree:
         """The same folder, as if it held nothing else."""
         part = Tree(self.path)
         part.conventions, part.files = self.conventions, files

@@ -59,8 +59,6 @@ def _read_frames(job: PredictionJob) -> Dataset:
 def _own_columns(job: PredictionJob, dataset: Dataset) -> pd.DataFrame:
     """By id, what `kinetics` needs beside the model's answers: each pot's tray, and what a person has said of it."""
     columns = dataset.images.set_index("id").filter(["tray"]).dropna(axis=1, how="all")
-    if job.outputs is None:
-        return columns
     settings = replace(job.reading, stages=job.model.predictor.classes)
     labelled = replace(dataset, faults=[], left_out_pots={})
     try:

@@ -72,7 +72,7 @@ class FrozenBackbone(nn.Module):
         width = getattr(backbone, "head_hidden_size", None) or backbone.num_features
         self.head = nn.Sequential(nn.BatchNorm1d(width, affine=False), nn.Linear(width, num_classes))
 
-    def train(self, mode: bool = True) -> "FrozenBackbone":
+    def train(self, mode: bool = True) -> FrozenBackbone:
         self.training = mode
         self.head.train(mode)
         return self

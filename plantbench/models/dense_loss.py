@@ -19,7 +19,7 @@ class _Padded(NamedTuple):
     ignore: torch.Tensor  # (B, ignored, 4)
 
     @classmethod
-    def of(cls, targets: list[dict[str, torch.Tensor]]) -> "_Padded":
+    def of(cls, targets: list[dict[str, torch.Tensor]]) -> _Padded:
         none = targets[0]["boxes"][:0]
         return cls(
             _stacked([target["boxes"] for target in targets], -1000),

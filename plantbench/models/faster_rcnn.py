@@ -1,6 +1,7 @@
 """torchvision's Faster R-CNN, with its convolutions in mixed precision and its geometry in float32."""
 
 from collections import OrderedDict
+from functools import partial
 from pickle import UnpicklingError
 from typing import Any, cast
 
@@ -24,8 +25,7 @@ from plantbench.models.streamlining import streamlined
 class FasterRCNN(nn.Module):
     """With no `name`, ResNet50 and COCO weights; with one, that timm backbone and its ImageNet weights.
 
-    `pretrained` may be the path of a file that holds those weights. With `own_normalisation`, a timm backbone gets
-    the mean and standard deviation that it was trained with, instead of ImageNet's.
+    `pretrained` may be the path of a file that holds those weights.
     """
 
     class_rows_are_contiguous = True  # The four rows of a class's box lie together, so `init` can move them.
@@ -36,7 +36,6 @@ class FasterRCNN(nn.Module):
         num_classes: int,
         name: str | None = None,
         pretrained: bool | str = True,
-        own_normalisation: bool = False,
         **arguments: Any,
     ) -> None:
         super().__init__()
@@ -46,11 +45,10 @@ class FasterRCNN(nn.Module):
             "rpn_pre_nms_top_n_test": 1500,
             "rpn_post_nms_top_n_test": 1500,
         }
-        if name and own_normalisation:
-            trained_with = cast(Any, backbone).body.pretrained_cfg
-            options |= {"image_mean": trained_with["mean"], "image_std": trained_with["std"]}
         self.detector = detection.FasterRCNN(backbone, 91, **options | arguments)
         self.detector.transform.resize = _unresized  # images arrive at the size that `data.sides` asks for
+        if name:
+            self._normalise_as(cast(Any, backbone).body.pretrained_cfg)
         if pretrained and not name:
             _load_coco_weights(self.detector, pretrained)
         heads = self.detector.roi_heads
@@ -60,6 +58,17 @@ class FasterRCNN(nn.Module):
         heads.box_roi_pool = GatheredRoIAlign(["0", "1", "2", "3"], output_size=7, sampling_ratio=2)
         heads.box_head = _Mixed(heads.box_head)
         respect_ignored_boxes(self.detector)
+
+    def _normalise_as(self, trained_with: dict[str, Any]) -> None:
+        """Use a backbone's own mean and deviation. Stored models that do not have them were trained with ImageNet's."""
+        transform = self.detector.transform
+        imagenet = torch.tensor([transform.image_mean, transform.image_std])
+        own = torch.tensor([trained_with["mean"], trained_with["std"]])
+        if not torch.equal(own, imagenet):
+            del transform.image_mean, transform.image_std
+            for key, values, default in zip(("image_mean", "image_std"), own, imagenet, strict=True):
+                transform.register_buffer(key, values.clone())
+                transform.register_load_state_dict_pre_hook(partial(_default_to, key, default))
 
     def backbone_parameters(self) -> list[nn.Parameter]:
         """Those of the network beneath the feature pyramid."""
@@ -78,6 +87,12 @@ class FasterRCNN(nn.Module):
             if targets is not None:
                 return self.detector(images, [target | {"labels": target["labels"] + 1} for target in targets])
             return [found | {"labels": found["labels"] - 1} for found in self.detector(images)]
+
+
+def _default_to(
+    key: str, value: torch.Tensor, module: nn.Module, state: dict[str, Any], prefix: str, *rest: Any
+) -> None:
+    state.setdefault(prefix + key, value)
 
 
 def _unresized(image: torch.Tensor, target: Any = None) -> tuple[torch.Tensor, Any]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 import torch
+from timm.optim.muon import zeropower_via_newtonschulz
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the coefficients of Jordan et al.
 
@@ -55,19 +56,8 @@ class Muon(torch.optim.AdamW):
         for gradient in gradients:
             by_shape[gradient.shape].append(gradient)
         for shape, alike in by_shape.items():
-            directions = _orthogonal(torch.stack(alike).flatten(2).to(self.dtype))
+            directions = zeropower_via_newtonschulz(
+                torch.stack(alike).flatten(2), 5, [_NEWTON_SCHULZ], dtype=self.dtype
+            )
             directions = directions.float() * (0.2 * max(directions.shape[1:]) ** 0.5)
             torch._foreach_copy_(alike, directions.reshape(-1, *shape).unbind())
-
-
-def _orthogonal(matrices: torch.Tensor) -> torch.Tensor:
-    """Five Newton-Schulz steps, which bring the singular values of each of the (N, rows, columns) close to 1."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return _orthogonal(matrices.mT.contiguous()).mT
-    linear, cubic, quintic = _NEWTON_SCHULZ
-    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(5):
-        gram = matrices @ matrices.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
-    return matrices

@@ -52,7 +52,7 @@ class Predictor(ABC):
             raise InputError(f"A {self.task} model takes no times.")
         return images
 
-    def for_ensemble(self, members: list[Any]) -> "Predictor":
+    def for_ensemble(self, members: list[Any]) -> Predictor:
         """The predictor that makes the table from the averaged outputs of these."""
         return self
 

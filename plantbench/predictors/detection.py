@@ -41,12 +41,12 @@ class Detections(NamedTuple):
         return self.class_scores.max(axis=1)
 
     @classmethod
-    def merge(cls, several: list["Detections"]) -> "Detections":
+    def merge(cls, several: list[Detections]) -> Detections:
         """All of them, with only the best box of each plant."""
         merged = cls(*(np.concatenate(column) for column in zip(*several, strict=True)))
         return merged.select(nms(torch.from_numpy(merged.boxes), torch.from_numpy(merged.scores), _SAME_PLANT).numpy())
 
-    def select(self, rows: Any) -> "Detections":
+    def select(self, rows: Any) -> Detections:
         return Detections(self.boxes[rows], self.class_scores[rows])
 
 
@@ -83,14 +83,14 @@ class DetectionPredictor(Predictor):
         )
         return {"plant_sides": [[shortest, min(longest, 1e9)] for shortest, longest in spans]}
 
-    def for_ensemble(self, members: list["DetectionPredictor"]) -> "DetectionPredictor":
+    def for_ensemble(self, members: list[DetectionPredictor]) -> DetectionPredictor:
         thresholds = {
             name: float(np.mean([member.thresholds.get(name, member.threshold) for member in members]))
             for name in self.classes
         }
         return replace(self, threshold=float(np.mean([member.threshold for member in members])), thresholds=thresholds)
 
-    def with_threshold(self, threshold: Threshold) -> "DetectionPredictor":
+    def with_threshold(self, threshold: Threshold) -> DetectionPredictor:
         """The same predictor with the user's threshold for all classes, or with those for some by name."""
         by_class = dict(threshold) if isinstance(threshold, Mapping) else dict.fromkeys(self.classes, threshold)
         if unknown := [name for name in by_class if name not in self.classes]:

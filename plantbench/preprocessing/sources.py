@@ -49,7 +49,7 @@ class Photograph(NamedTuple):
 class Photographs:
     """A table of samples, by photograph. It holds arrays, which forked workers share instead of copying."""
 
-    def __init__(self, samples: pd.DataFrame, source: "Source") -> None:
+    def __init__(self, samples: pd.DataFrame, source: Source) -> None:
         files = ["image", "depth"] if source.channels == 4 and "depth" in samples else ["image"]
         self.of_row = samples.groupby(files, sort=False).ngroup().to_numpy()
         self.order = np.argsort(self.of_row, kind="stable")

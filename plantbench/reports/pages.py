@@ -16,11 +16,11 @@ class Picture:
     caption: str
 
     @classmethod
-    def of(cls, data: bytes, kind: str, caption: str) -> "Picture":
+    def of(cls, data: bytes, kind: str, caption: str) -> Picture:
         return cls(f"data:image/{kind};base64,{base64.b64encode(data).decode()}", caption)
 
     @classmethod
-    def of_pixels(cls, pixels: np.ndarray, caption: str) -> "Picture":
+    def of_pixels(cls, pixels: np.ndarray, caption: str) -> Picture:
         return cls.of(encode(pixels, ".jpg", 82), "jpeg", caption)
 
 

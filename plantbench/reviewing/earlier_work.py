@@ -23,7 +23,7 @@ class EarlierWork:
     row_of: dict[str, int]  # by pot
 
     @classmethod
-    def of(cls, tree: Tree, pots: list[str], stages: list[str] | None) -> "EarlierWork | None":
+    def of(cls, tree: Tree, pots: list[str], stages: list[str] | None) -> EarlierWork | None:
         files = [name for name in tree.ending(*SHEETS) if stem(name).lower() == "onsets"]
         if len(files) > 1:
             raise InputError(f"{tree.path}: {listed(files)} all have onsets, but review saves one sheet. Join them.")

@@ -75,7 +75,7 @@ class Fold:
     number: int
 
     @classmethod
-    def of(cls, run: Path, number: int) -> "Fold":
+    def of(cls, run: Path, number: int) -> Fold:
         return cls(run / f"fold-{number}", number)
 
     @property
@@ -134,7 +134,7 @@ class Run:
         record: The contents of run.json.
     """
 
-    def __init__(self, path: "Run | Path | str") -> None:
+    def __init__(self, path: Run | Path | str) -> None:
         self.path: Path = path.path if isinstance(path, Run) else Path(path)
         self.record = read_record(self.path / "run.json", "run", _RECORD, RUN_FORMAT_VERSION)
         upgrade_settings(self.record["settings"], self.record["format_version"])

@@ -35,9 +35,7 @@ class Seedling:
     dies: float = np.inf
 
     @classmethod
-    def sown(
-        cls, generator: np.random.Generator, species: str, lot: str, corner: np.ndarray, pot_px: int
-    ) -> "Seedling":
+    def sown(cls, generator: np.random.Generator, species: str, lot: str, corner: np.ndarray, pot_px: int) -> Seedling:
         median, viable = LOTS[lot]
         appears = median * np.exp(generator.logistic(0, 1 / 12)) if generator.random() < viable else np.inf
         return cls(

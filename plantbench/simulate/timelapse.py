@@ -122,7 +122,7 @@ def simulate_timelapse(
     return root
 
 
-def _write_archive(outputs: Outputs, films: list["_Film"], noted: pd.DataFrame) -> None:
+def _write_archive(outputs: Outputs, films: list[_Film], noted: pd.DataFrame) -> None:
     for trial in dict.fromkeys(film.camera.partition("/")[0] for film in films):
         with outputs.writing(trial) as scratch, zipfile.ZipFile(scratch, "w") as archive:
             for film in (film for film in films if film.camera.startswith(f"{trial}/")):

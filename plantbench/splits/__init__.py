@@ -46,7 +46,7 @@ class Scheme:
     only: int | None = None
 
     @classmethod
-    def named(cls, name: str) -> "Scheme":
+    def named(cls, name: str) -> Scheme:
         """What `cv=NAME` stands for on the command line."""
         files = {
             file.name.removesuffix(".yaml"): file for file in (resources.files("plantbench.conf") / "cv").iterdir()

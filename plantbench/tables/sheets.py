@@ -59,7 +59,7 @@ class Sheet:
     def __contains__(self, column: str) -> bool:
         return column in self.cells
 
-    def only(self, rows: pd.Series) -> "Sheet":
+    def only(self, rows: pd.Series) -> Sheet:
         return replace(self, cells=self.cells[rows])
 
     def refuse(self, bad: pd.Series, column: str, problem: str) -> None:
@@ -127,7 +127,7 @@ class Sheet:
         cells = self.cells[column]
         return cells.map({text: is_date(text) for text in cells.unique()}).astype(bool)
 
-    def without_summary_rows(self, notes: list[str]) -> "Sheet":
+    def without_summary_rows(self, notes: list[str]) -> Sheet:
         """Without the rows whose first cell that is not empty says `Total`, `Mean` or the like."""
         first = self.cells.iloc[:, 0]
         for column in self.cells.columns[1:3]:

@@ -137,7 +137,7 @@ def _parse(text: str) -> datetime | None:
         return datetime.fromisoformat(text)
     try:  # dateutil fills gaps from a default, so two defaults agree only on a whole date
         one, other = (parser.parse(text, default=datetime(2000 + n, n, n)) for n in (1, 2))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return one if one == other else None
 
@@ -148,6 +148,6 @@ def is_date(text: str) -> bool:
         return bool(datetime.fromisoformat(text)) and len(text) <= len("2022-04-03")
     try:
         one, other = (parser.parse(text, default=datetime(2000 + n, n, n, n)) for n in (1, 2))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return False
     return one.date() == other.date() and one.hour != other.hour

@@ -27,7 +27,7 @@ class Truth:
         """One row per id."""
         return self.table.drop_duplicates("id").reset_index(drop=True)
 
-    def only(self, ids: pd.Series) -> "Truth":
+    def only(self, ids: pd.Series) -> Truth:
         return replace(self, table=self.table[among(self.table["id"], ids)].reset_index(drop=True))
 
 

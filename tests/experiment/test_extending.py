@@ -206,10 +206,9 @@ def test_the_calls_work_inside_a_users_hydra_app_and_leave_it_intact(recipes):
     overrides = ["experiment=mine", recipes["species"][1], "out=benchmark"]
     script = (
         "import hydra, plantbench\n"
-        "@hydra.main('app', 'config', '1.3')\n"
-        "def main(config):\n"
+        "with hydra.initialize('app', version_base='1.3'):\n"
+        "    config = hydra.compose('config')\n"
         f"    benchmark = plantbench.freeze(*{overrides}, config_dir=config.folder)\n"
         "    print(benchmark.folds['fold'].nunique(), hydra.compose('config').folder)\n"
-        "main()"
     )
     assert subprocess.check_output([sys.executable, write(Path("app.py"), script)], text=True).split() == ["2", "mine"]

@@ -29,6 +29,12 @@ RELEASED = {
     "paper/oppd_detection": "2e6d062c5b",
     "paper/rgbd_stages": "26f2f03f8b",
 }
+# What CHANGELOG.md gives for the recipes that have changed since.
+UPGRADES = {
+    "stages": "model=timm optim=adamw_cosine optim.lr=5e-4",
+    "detection": "data.batch_size=8 data.enlarge=1 optim=adamw_cosine optim.lr=2e-3 optim.backbone_lr_share=0.35 "
+    "optim.hold=0.7 model.min_score=0.08 ~model.class_scores ~model.vote",
+}
 
 
 def settings_hash(*overrides):
@@ -37,8 +43,7 @@ def settings_hash(*overrides):
 
 @pytest.mark.parametrize("experiment", RELEASED)
 def test_the_recipes_keep_their_released_identities(experiment):
-    upgrade = ["model=timm", "optim=adamw_cosine", "optim.lr=5e-4"] if experiment == "stages" else []  # CHANGELOG.md
-    assert settings_hash(f"experiment={experiment}", *upgrade) == RELEASED[experiment]
+    assert settings_hash(f"experiment={experiment}", *UPGRADES.get(experiment, "").split()) == RELEASED[experiment]
 
 
 @pytest.mark.parametrize(("value", "same"), [(0, True), (1, False)])

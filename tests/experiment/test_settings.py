@@ -113,7 +113,7 @@ def test_choosing_an_optimiser_leaves_nothing_of_the_experiments_behind(experime
 
 
 def test_a_recipes_leftover_is_no_mistake_but_one_in_the_users_yaml_is():
-    assert settings_of("experiment=detection", "optim.schedule=constant").optim.hold == 0.7
+    assert settings_of("experiment=detection", "optim.schedule=constant").optim.hold == 0.3
     write(Path("mine/experiment/mine.yaml"), "# @package _global_\ndefaults: [detection, _self_]\noptim: {patience: 4}")
     with pytest.raises(plantbench.InputError, match=r"optim\.patience has no effect"):
         settings_of("experiment=mine", config_dir="mine")

@@ -16,7 +16,7 @@ def test_predict_reproduces_a_folds_saved_predictions(runs, task):
     command("predict", run.path, run.record["root"], "--out", "out", "--fold", 1)
     saved, again = run.predictions.query("fold == 1"), pd.read_csv("out/predictions.csv")
     again = again[again["id"].isin(saved["id"])].sort_values("id", kind="stable")
-    assert list(again) == list(saved)
+    assert list(again) == list(saved) + (["tray", "labelled"] if task == "stages" else [])
     assert again["id"].tolist() == saved["id"].tolist()
     numbers = saved.select_dtypes(float).columns
     np.testing.assert_allclose(again[numbers], saved[numbers], atol=1e-6)
@@ -68,7 +68,10 @@ def test_the_census_counts_inside_a_region_per_square_metre_with_zeros(blobs, tm
     plot(tmp_path / "new/a.png", (10, 10, 30, 30), (50, 50, 70, 70), (150, 10, 170, 30))
     plot(tmp_path / "new/bare.png")
     command("predict", blobs.path, "new", "--out", "out", "--area", 0.25, "--region", "0,0 100,100")
-    assert pd.read_csv("out/census.csv").to_numpy().tolist() == [["a.png", "plant", 2, 8], ["bare.png", "plant", 0, 0]]
+    assert pd.read_csv("out/census.csv").to_numpy().tolist() == [
+        ["a.png", "plant", 2, 8, "not tested"],
+        ["bare.png", "plant", 0, 0, "not tested"],
+    ]
 
 
 def test_tracked_plants_keep_one_id_and_one_species(blobs, runs, tmp_path):
@@ -92,7 +95,7 @@ def test_pots_for_several_trays_and_cameras_keep_the_users_columns(timelapse, tm
     assert after[[*BOX, "species"]].equals(before[[*BOX, "species"]])
     assert not plantbench.read_dataset("lapse").faults
     two = plantbench.pots("lapse/tray1", "1x2", ["0,0 40,0 40,20 0,20", "90,0 50,0 50,20 90,20"], "two")
-    assert two[["pot", "xmin"]].to_numpy().tolist() == [["T1-A1", 0], ["T1-A2", 20], ["T2-A1", 70], ["T2-A2", 50]]
+    assert two[["pot", "xmin"]].to_numpy().tolist() == [["A1", 0], ["A2", 20], ["T2-A1", 70], ["T2-A2", 50]]
     assert (
         "outside" in command("pots", "lapse/tray1", "--grid", "1x2", "--corners", "0,0 400,0 400,9 0,9", status=2).err
     )
