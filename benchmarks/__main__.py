@@ -36,11 +36,14 @@ parser.add_argument("--data", type=Path, default=Path("data"), help="the folder 
 parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="finished runs here are reused")
 parser.add_argument("--seeds", type=int, default=3)
 parser.add_argument("--peers", type=Path, help="the Python of an environment with ultralytics and sahi")
+parser.add_argument("--steps-per-minute", type=int, help="train detectors for a number of steps, not by the clock")
 arguments = parser.parse_args()
 if unknown := set(arguments.rows) - set(ROWS):
     parser.error(f"there is no row {', '.join(unknown)}")
 arguments.work.mkdir(parents=True, exist_ok=True)
-bench = Bench(arguments.data.resolve(), arguments.work.resolve(), arguments.seeds, arguments.peers)
+bench = Bench(
+    arguments.data.resolve(), arguments.work.resolve(), arguments.seeds, arguments.peers, arguments.steps_per_minute
+)
 
 print("| Work | plantbench | Baseline | Ratio |\n|---|---|---|---|")
 for name in arguments.rows or ROWS:

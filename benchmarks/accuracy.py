@@ -12,7 +12,11 @@ from plantbench.scoring import score_part
 def given(
     bench: Bench, task: str, dataset: str, minutes: float, seed: int = 0, species: bool = False
 ) -> plantbench.Run:
-    overrides = [f"experiment={task}", f"data.root={bench.data / dataset}", "cv=given", f"minutes={minutes}"]
+    overrides = [f"experiment={task}", f"data.root={bench.data / dataset}", "cv=given"]
+    if bench.steps_per_minute and task == "detection":
+        overrides.append(f"trainer.max_steps={round(minutes * bench.steps_per_minute)}")
+    else:
+        overrides.append(f"minutes={minutes}")
     if species:
         return bench.run(f"{dataset}-species-{minutes}-{seed}", *overrides, "data.classes=all", f"seed={seed}")
     return bench.run(f"{dataset}-{minutes}-{seed}", *overrides, f"seed={seed}")

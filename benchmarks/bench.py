@@ -78,6 +78,7 @@ class Bench:
     work: Path
     seeds: int
     peers: Path | None
+    steps_per_minute: int | None = None
 
     def run(self, name: str, *overrides: str) -> plantbench.Run:
         """Finished runs are kept in `work`, so rows can share a model."""

@@ -24,10 +24,13 @@ def gpu(bench: Bench) -> Iterator[Line]:
     lapse = bench.simulated("gpu-lapse", plantbench.simulate_timelapse, trays=2, grid=(5, 8), seed=1)
     for task, root in (("species", trays), ("detection", trays), ("stages", lapse)):
         figures = {}
-        for side in ("plantbench", "plain", "compiled"):
+        for side in ("plantbench", "graphs", "plain", "compiled"):
             with TemporaryDirectory(dir=bench.work) as out:
                 figures[side] = bench.baseline("gpu_steps", side, task, root, f"{out}/run")
-        for side, name in (("plain", "plain Lightning"), ("compiled", "plain Lightning with torch.compile")):
-            ours, theirs = figures["plantbench"], figures[side]
-            ratio = ours["per_second"] / theirs["per_second"]
-            yield Line(f"{task}, beside {name}", _described(ours), _described(theirs), ratio)
+        for name, ours, theirs in (
+            ("beside plain Lightning", figures["plantbench"], figures["plain"]),
+            ("with CUDA graphs, beside plain Lightning with torch.compile", figures["graphs"], figures["compiled"]),
+        ):
+            yield Line(
+                f"{task}, {name}", _described(ours), _described(theirs), ours["per_second"] / theirs["per_second"]
+            )

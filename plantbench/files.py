@@ -12,16 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import xxhash
 from rich.console import Console
 from rich.progress import track
 
 from plantbench.errors import NotWritten
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 UNFINISHED = ".unfinished"
 #: What writing raises on a disk that is full or read-only. A cache goes on without the file.
@@ -111,11 +108,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def progress[T](items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     return track(items, description, total=total, console=console, transient=True, disable=not console.is_terminal)
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on all cores, in order, and only a few items ahead of the consumer so that memory stays flat."""
     workers = min(cores(), 16)
     with ThreadPoolExecutor(workers) as pool:

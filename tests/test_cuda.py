@@ -7,6 +7,7 @@ import torch
 
 import plantbench
 from plantbench.errors import Interrupted
+from tests.tools import without
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -16,7 +17,7 @@ def stock(trays, timelapse, task):
     """The recipe with its own network, which is what graphs are recorded for."""
     root = timelapse if task == "stages" else trays
     short = ["model.pretrained=false", "cv.folds=3", "cv.only=0", "trainer.max_steps=12", "trainer.log_every_n_steps=1"]
-    return [f"experiment={task}", f"data.root={root}", "data.workers=2", *short]
+    return [f"experiment={task}", f"data.root={root}", "data.workers=2", "cuda_graphs=true", *short]
 
 
 def test_cuda_trains_in_mixed_precision_with_workers(recipes, task):
@@ -31,7 +32,7 @@ def test_graphs_are_replayed_and_give_the_losses_of_plain_training(stock, monkey
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     exact = [*stock, "trainer.precision=32", "optim.lr=1e-4"]
-    plain = plantbench.run(*exact, "cuda_graphs=false", "out=plain").fold(0).history["train/loss"]
+    plain = plantbench.run(*without(exact, "cuda_graphs"), "out=plain").fold(0).history["train/loss"]
     assert not replays
     graphed = plantbench.run(*exact, "out=graphed").fold(0).history["train/loss"]
     assert len(replays) >= 2 * 12

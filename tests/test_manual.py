@@ -21,12 +21,12 @@ SHORTER = {
     "species": [*SMALL, "data.size=24", "trainer.max_steps=2"],
     "detection": [*SMALL, "model.width=16", "data.plant_px=6", "trainer.max_steps=2"],
     "stages": [
-        "model.name=resnet10t",
+        "model.name=test_resnet",
         "model.pretrained=false",
         "data.size=32",
         "optim=adamw_cosine",
-        "optim.lr=2e-3",
-        "trainer.max_steps=200",
+        "optim.lr=5e-3",
+        "trainer.max_steps=250",
     ],
     "paper/oppd_species": [*SMALL, "data.size=24", "trainer.max_steps=2", "cv.only=0"],
     "paper/oppd_detection": [

@@ -70,8 +70,8 @@ def main(side: str, task: str, root: str, out: str) -> dict[str, float]:
     overrides = [f"experiment={task}", f"data.root={root}", "model.pretrained=false", "cv=all", "cv.val_fraction=0"]
     settings, meter = Command.compose(overrides, None).settings, Meter()
     register_optimizer_step_post_hook(meter)
-    if side == "plantbench":
-        plantbench.run(*overrides, f"trainer.max_steps={STEPS}", f"out={out}")
+    if side in ("plantbench", "graphs"):
+        plantbench.run(*overrides, f"cuda_graphs={side == 'graphs'}", f"trainer.max_steps={STEPS}", f"out={out}")
     else:
         data = build_datamodule(settings, settings.read_dataset(), 0)
         trainer = lightning.Trainer(max_steps=STEPS, precision="bf16-mixed", benchmark=True, barebones=True, devices=1)

@@ -13,6 +13,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import v2 as T
 
+HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 BACKBONE = "convnext_atto.d2_in1k"
 MEAN, STD = (torch.tensor(values).view(1, 3, 1, 1) * 255 for values in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
 
@@ -23,7 +24,7 @@ def _read(path: object, size: int) -> torch.Tensor:
 
 def _logits(model: torch.nn.Module, images: list[torch.Tensor]) -> torch.Tensor:
     inputs = (torch.stack(images).contiguous(memory_format=torch.channels_last) - MEAN) / STD
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BFLOAT16):
         return model(inputs).float()
 
 

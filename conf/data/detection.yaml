@@ -9,4 +9,4 @@ name: detection
 task: detection
 default_epochs: 10
 default_steps: 1500
-data: {size: 128, batch_size: 32, plant_px: 13, enlarge: 2, paste: 0}
+data: {size: 128, batch_size: 32, plant_px: 13, enlarge: 2, paste: "${paste_fraction:${data.classes}}"}

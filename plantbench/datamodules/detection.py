@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from plantbench.datamodules.sampler import ExampleKey
 from plantbench.datamodules.scenes import DetectionExamples, SceneExamples
 from plantbench.errors import InputError
 from plantbench.phenotyping.appearance import appearance, usual_ranges
-from plantbench.predictors.base import in_batches
 from plantbench.predictors.detection import PIXELS_PER_BATCH
 from plantbench.preprocessing.pyramid import Pyramid, fit_pyramid
 from plantbench.preprocessing.sources import Scenes, fitted_size
@@ -50,10 +50,10 @@ class DetectionDataModule(PlantDataModule):
         root: Path | str,
         fold: int = 0,
         size: int | None = 128,
-        batch_size: int = 8,
+        batch_size: int = 32,
         *,
         plant_px: float = 13,
-        enlarge: float = 1.0,
+        enlarge: float = 2.0,
         paste: float = 0.0,
         sides: Sequence[int] | None = None,
         **settings: Any,
@@ -104,7 +104,7 @@ class DetectionDataModule(PlantDataModule):
         rows = self.dataset.rows_of(split)
         examples = DetectionExamples(self.pixels, rows, split, self.known_classes, [], self.pyramid)
         evenly_spread = range(0, len(examples), math.ceil(len(examples) / most_examples))
-        for batch in in_batches(evenly_spread, self.batch_size):
+        for batch in batched(evenly_spread, self.batch_size, strict=False):
             yield examples.collate([examples[ExampleKey(0, 0, row)] for row in batch])
 
     def evaluation_dataset(self, split: str) -> Examples:

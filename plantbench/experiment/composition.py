@@ -30,6 +30,7 @@ _RESOLVERS = {
     "paper_rate": lambda names: 6e-5 if len(species_list(names) or []) == 1 else 3e-5,
     "paper_batch": lambda names: 4096 if species_list(names) == ["rapeseed"] else 2048,
     "windows_in_batch": lambda window: 32 if window in (0, 1) else max(2, 64 // window),
+    "paste_fraction": lambda classes: 0.5 if classes == "all" else 0.0,  # Pasting is for rare species.
     "task_monitor": lambda task: SPECS[task].monitor,
     "task_monitor_mode": lambda task: "max" if is_fraction(SPECS[task].monitor) else "min",
 }

@@ -11,11 +11,11 @@ from plantbench.runs.folder import Run
 from plantbench.simulate import simulate_timelapse, simulate_trays
 from plantbench.simulate.folder import check_folder
 
-_SHARED = ["model.name=resnet10t", "model.pretrained=false", "cv.folds=3", "optim.lr=2e-3", "optim.backbone_lr_share=1"]
+_SHARED = ["model.name=resnet10t", "model.pretrained=false", "cv.folds=3", "optim=adamw_cosine", "optim.lr=2e-3"]
 _RUNS = {
     "species": ("trays", ["data.size=48", "trainer.max_epochs=8"]),
-    "detection": ("trays", ["data.size=128", "data.plant_px=10", "trainer.max_steps=200"]),
-    "stages": ("timelapse", ["data.size=48", "optim=adamw_cosine", "trainer.max_epochs=4"]),
+    "detection": ("trays", ["data.batch_size=8", "data.plant_px=10", "trainer.max_steps=200"]),
+    "stages": ("timelapse", ["data.size=48", "trainer.max_epochs=4"]),
 }
 
 

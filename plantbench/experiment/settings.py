@@ -94,7 +94,7 @@ class Settings:
     out: str | None = None
     init: str | None = None
     compile: bool = False
-    cuda_graphs: bool = True
+    cuda_graphs: bool = False
     seed: int = 0
     minutes: float | None = None
     default_epochs: int = 0

@@ -186,7 +186,7 @@ class Tree:
             folders = PurePosixPath(folded(name)).parent.parts
             mentioned = PurePosixPath(folded(mention)).parent.parts
             around = {*PurePosixPath(folded(source)).parent.parts, part_of_file(source)}
-            tail = sum(takewhile(bool, map(eq, reversed(folders), reversed(mentioned))))
+            tail = sum(takewhile(bool, map(eq, reversed(folders), reversed(mentioned), strict=False)))
             return tail, len(around & {*folders, part_of(name) or ""}), not set(folders).isdisjoint(IMAGE_FOLDERS)
 
         best, second, *_ = sorted(found, key=nearness, reverse=True)

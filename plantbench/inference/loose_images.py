@@ -16,7 +16,7 @@ from plantbench.formats.checks import image_ids
 from plantbench.formats.images import header
 from plantbench.formats.reading import read_bytes
 
-LooseImage = str | os.PathLike[str] | Image.Image | np.ndarray
+type LooseImage = str | os.PathLike[str] | Image.Image | np.ndarray
 
 
 class LooseImages:

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,6 @@ from torch import nn
 
 from plantbench.errors import InputError
 from plantbench.preprocessing.sources import Item
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -75,9 +72,3 @@ class Predictor(ABC):
     @abstractmethod
     def table(self, samples: pd.DataFrame, outputs: list[Any]) -> pd.DataFrame:
         """The predictions table, from an output for each row of `samples`."""
-
-
-def in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch

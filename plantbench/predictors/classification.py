@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from plantbench.batches import ClassificationBatch, CropBatch, CropExample, hour
 from plantbench.errors import PlantbenchError
 from plantbench.hardware import pixels_per_call
 from plantbench.models.calling import logits_of
-from plantbench.predictors.base import Predictor, in_batches
+from plantbench.predictors.base import Predictor
 from plantbench.preprocessing.sources import CutOuts, Item, PotCrops
 from plantbench.tables.truth import probability_columns
 
@@ -24,7 +25,7 @@ def crops_per_batch(size: int, device: torch.device) -> int:
 def crop_batches(
     items: Iterable[tuple[int, Item]], source: CutOuts | PotCrops, device: torch.device
 ) -> Iterator[CropBatch]:
-    for batch in in_batches(items, crops_per_batch(source.size, device)):
+    for batch in batched(items, crops_per_batch(source.size, device), strict=False):
         yield CropBatch.collate([CropExample(source.unpack(item), row=row) for row, item in batch])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from plantbench.hardware import pixels_per_call
 from plantbench.metrics.detection import MAX_BOXES
 from plantbench.metrics.thresholds import is_counted
 from plantbench.phenotyping.boxes import centres, iou, sides
-from plantbench.predictors.base import Predictor, in_batches
+from plantbench.predictors.base import Predictor
 from plantbench.preprocessing.pyramid import Pyramid
 from plantbench.preprocessing.sources import Item, Scenes
 from plantbench.preprocessing.tiles import Tile, tiles_of
@@ -129,7 +130,7 @@ class DetectionPredictor(Predictor):
         found: dict[int, Detections] = {}
         for shape in dict.fromkeys(image.shape for image in images):
             same_shape = [number for number, image in enumerate(images) if image.shape == shape]
-            for numbers in in_batches(same_shape, max(1, pixels // max(shape[0] * shape[1], least))):
+            for numbers in batched(same_shape, max(1, pixels // max(shape[0] * shape[1], least)), strict=False):
                 inputs = network_input(torch.from_numpy(np.stack([images[n] for n in numbers])), device=device)
                 for number, plants in zip(numbers, self.network(list(inputs)), strict=True):
                     found[number] = self._from_network(plants)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import batched, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from plantbench.batches import ClassificationBatch, CropBatch, WindowBatch
 from plantbench.errors import InputError
 from plantbench.metrics.stages import pot_rows
 from plantbench.phenotyping.decoding import advancing_path, paper_filter
-from plantbench.predictors.base import in_batches
 from plantbench.predictors.classification import ClassificationPredictor, crops_per_batch
 from plantbench.predictors.windows import filled_windows
 from plantbench.preprocessing.sources import Item, PotCrops
@@ -53,7 +52,7 @@ class StagePredictor(ClassificationPredictor):
         windows = Windowing(self.window, self.spread).for_prediction(samples)
         examples = filled_windows(windows, ((row, self.source.unpack(item)) for row, item in items))
         batch_size = max(1, crops_per_batch(self.source.size, self.device) // self.window)
-        return map(WindowBatch.collate, in_batches(examples, batch_size))
+        return map(WindowBatch.collate, batched(examples, batch_size, strict=False))
 
     def loose_samples(self, images: pd.DataFrame, times: Sequence[Any] | None) -> pd.DataFrame:
         """With `times`, the images are frames of one pot. Without, each shows a pot of its own."""
@@ -68,9 +67,9 @@ class StagePredictor(ClassificationPredictor):
 
     def predict_batch(self, batch: CropBatch | WindowBatch) -> list[FrameOutput]:
         if isinstance(batch, WindowBatch):
-            outputs = map(FrameOutput, self.probabilities(batch), batch.frames.usable, batch.frames.dark)
+            outputs = map(FrameOutput, self.probabilities(batch), batch.frames.usable, batch.frames.dark, strict=True)
             return list(compress(outputs, batch.answers))
-        return list(map(FrameOutput, self.probabilities(batch), batch.usable, batch.dark))
+        return list(map(FrameOutput, self.probabilities(batch), batch.usable, batch.dark, strict=True))
 
     def average(self, outputs: list[FrameOutput]) -> FrameOutput:
         return outputs[0]._replace(probabilities=np.mean([output.probabilities for output in outputs], axis=0))

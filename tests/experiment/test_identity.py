@@ -32,8 +32,8 @@ RELEASED = {
 # What CHANGELOG.md gives for the recipes that have changed since.
 UPGRADES = {
     "stages": "model=timm optim=adamw_cosine optim.lr=5e-4",
-    "detection": "data.batch_size=8 data.enlarge=1 optim=adamw_cosine optim.lr=2e-3 optim.backbone_lr_share=0.35 "
-    "optim.hold=0.7 model.min_score=0.08 ~model.class_scores ~model.vote",
+    "detection": "data.batch_size=8 data.enlarge=1 data.paste=0 optim=adamw_cosine optim.lr=2e-3 "
+    "optim.backbone_lr_share=0.35 optim.hold=0.7 model.min_score=0.08 ~model.class_scores ~model.vote",
 }
 
 
