@@ -129,6 +129,8 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "data.paste", "with data.sides, which trains on whole images"
         yield "data.plant_px", "with data.sides, which sets the scale"
         yield "data.enlarge", "with data.sides, which sets the scale"
+    if settings.compile or settings.callbacks or settings.trainer.get("accumulate_grad_batches", 1) > 1:
+        yield "cuda_graphs", "with compile, callbacks or accumulated gradients"
     if settings.data.window == 1:
         yield "data.spread", "with data.window=1"
         yield "data.overgrown", "with data.window=1"

@@ -17,6 +17,7 @@ UNSOWN, UNUSABLE = "unsown", "unusable"
 #: What people write for a pot that is to be left out.
 STATUSES = dict.fromkeys(("unsown", "not_sown", "empty", "no_seed"), UNSOWN)
 STATUSES |= dict.fromkeys(("unusable", "exclude", "excluded", "discard", "discarded"), UNUSABLE)
+_KEPT = ("", "ok", "sown", "used", "done", "germinated", "emerged", "not_germinated", "not_emerged", "alive", "dead")
 _NEVER = ["never", "-", "–", "na", "n/a", "none"]
 _ALREADY = r"(?i)^(?:by|before|already(?: up)?(?: by| at)?|<=?|≤)\s*(?=\d)"
 _NO_STAGE = re.compile(
@@ -105,6 +106,9 @@ def statuses(sheet: Sheet, columns: list[str]) -> pd.Series:
     for column in columns:
         cells = sheet.cells[column]
         found = cells.map({text: STATUSES.get(plain(text), "") for text in cells.unique()})
+        if bare(column) == "status":  # An unknown word could mean that there is no seed.
+            is_known = (found != "") | cells.isin([text for text in cells.unique() if plain(text) in _KEPT])
+            sheet.refuse(~is_known, column, "is not known. Write unsown, unusable or ok, or rename the column.")
         status = status.mask(status == "", found)
     return status
 

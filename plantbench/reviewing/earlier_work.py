@@ -10,7 +10,7 @@ from plantbench.formats.onset_sheet import OnsetSheet
 from plantbench.formats.tree import Tree, folded, stem
 from plantbench.reviewing.filmstrips import Filmstrip
 from plantbench.reviewing.suggestions import frame_at
-from plantbench.tables.columns import POT
+from plantbench.tables.columns import POT, bare
 from plantbench.tables.sheets import SHEETS
 from plantbench.tables.writing import guarded
 
@@ -50,7 +50,8 @@ class EarlierWork:
             onsets.append(f"by {text}" if noted.already.at[row, stage] else text)
         looks = [*noted.after.loc[row], noted.until[row]]
         own = map(guarded, noted.sheet.cells.loc[row, self.own_columns])
-        return [guarded(pot), *onsets, *map(_spelt, looks), noted.status[row], *own]
+        typed = [noted.sheet.cells.at[row, column] for column in noted.columns if bare(column) == "status"]
+        return [guarded(pot), *onsets, *map(_spelt, looks), noted.status[row] or guarded("".join(typed)), *own]
 
     def answer(self, pot: str, strip: Filmstrip) -> dict[str, Any]:
         row = self.row_of[pot]

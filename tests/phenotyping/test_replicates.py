@@ -70,6 +70,11 @@ def test_unsown_cells_are_not_dead_seeds():
     assert lots[["sown", "emerged"]].to_numpy().tolist() == [[3, 2]]
 
 
+def test_a_status_that_could_mean_unsown_is_not_guessed():
+    with pytest.raises(plantbench.InputError, match="'nicht gesät' is not known"):
+        plantbench.kinetics(*experiment({"A1": 50, "A2": np.nan}, "a", status=["OK", "nicht gesät"]))
+
+
 def test_an_experiment_that_is_still_going_is_not_called_final():
     hours = {f"A{n + 1}": 50 + n if n < 20 else np.nan for n in range(60)}
     onsets, samples = experiment(hours, "a")
