@@ -19,7 +19,7 @@ from plantbench.tables.dataset import BOX
 
 Scale = str | float
 _SAME_SIZE = 1.15  # Training varies the scale by more than this factor.
-_SAME_COUNT = 0.1
+_SAME_COUNT = 0.25  # Below this difference, a few photographs cannot show which count is right.
 _PHOTOGRAPHS_TO_TRY = 8
 _MEANINGS = {"frame": "shows as much ground as a training image", "pixels": "has pixels as fine as a training image's"}
 
@@ -92,8 +92,8 @@ class Scaling:
                 )
             self._chosen[kind] = choice
             self.notes.append(
-                f"{samples['image'].iloc[0]} {sizes}. To judge by the plants found, a photograph of that size "
-                f"{_MEANINGS[choice]}, so --scale {choice} was used."
+                f"{samples['image'].iloc[0]} {sizes}. Most likely, a photograph of that size {_MEANINGS[choice]}, "
+                f"so --scale {choice} was used. If not, give another --scale."
             )
         return self._chosen[kind]
 
@@ -113,6 +113,7 @@ def middle_sizes(plants: pd.DataFrame, images: pd.Series) -> pd.Series:
 
 def _likelier(frame: _Trial, pixels: _Trial, may_be_tiles: bool) -> str | None:
     """At the right scale, plants are as large as in training and the detector is surer. None if those disagree."""
+    # Small training images are usually tiles, and others a resized export.
     if abs(frame.plants - pixels.plants) <= _SAME_COUNT * max(frame.plants, pixels.plants):
         return "pixels" if may_be_tiles else "frame"
     # Each is in units of a clear difference, and above 0 where it speaks for `frame`.
