@@ -53,7 +53,7 @@ def review_page(bench: Bench) -> Iterator[Line]:
     from playwright.sync_api import sync_playwright
 
     for minutes in (150, 15):
-        settings = {"trays": 3, "grid": (7, 12), "days": 10, "minutes": minutes, "labelled": 0, "depth": False}
+        settings = {"trays": 3, "grid": (7, 12), "days": 10, "minutes": minutes, "labelled": 1, "depth": False}
         root = bench.simulated(f"review-{minutes}", plantbench.simulate_timelapse, **settings)
         with TemporaryDirectory(dir=bench.work) as out, sync_playwright() as playwright:
             written = command("review", root, "--out", out)
