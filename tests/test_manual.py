@@ -19,7 +19,7 @@ from tests.tools import COMMAND, REAL, REPOSITORY, class_folders, command, pictu
 SMALL = ["model.name=test_resnet", "model.pretrained=false"]
 SHORTER = {
     "species": [*SMALL, "data.size=24", "trainer.max_steps=2"],
-    "detection": [*SMALL, "model.width=16", "data.plant_px=6", "trainer.max_steps=2"],
+    "detection": [*SMALL, "model.width=16", "data.plant_px=6", "data.batch_size=4", "trainer.max_steps=2"],
     "stages": [
         "model.name=test_resnet",
         "model.pretrained=false",

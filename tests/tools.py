@@ -23,7 +23,14 @@ REAL = REPOSITORY.parent / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not REAL.is_dir(), reason="the real data is not here")
 COMMAND = [sys.executable, "-m", "plantbench"]
 TINY = ["model._target_=tests.own_models.Tiny", "data.size=24", "threads=1"]
-SMALL_DETECTOR = ["model.name=test_resnet", "model.pretrained=false", "model.width=16", "data.size=96", "threads=1"]
+SMALL_DETECTOR = [
+    "model.name=test_resnet",
+    "model.pretrained=false",
+    "model.width=16",
+    "data.size=96",
+    "data.batch_size=8",
+    "threads=1",
+]
 KOMATSUNA_STAGES = ["cotyledons", "one_leaf", "two_leaves", "three_leaves", "four_or_more"]
 
 

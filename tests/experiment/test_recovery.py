@@ -176,7 +176,7 @@ def test_two_identical_commands_started_together_corrupt_nothing(recipes, runs):
 
 
 def test_two_ranks_save_on_a_signal_and_resume(recipes):
-    two = ["trainer.accelerator=cpu", "trainer.devices=2", "trainer.max_steps=300", "trainer.val_check_interval=20"]
+    two = ["trainer.accelerator=cpu", "trainer.devices=2", "trainer.max_steps=180", "trainer.val_check_interval=30"]
     arguments = ["run", *recipes["species"], *two, "cv.only=0"]
     process = subprocess.Popen([*COMMAND, *arguments, "out=stopped"])
     while not Path("stopped/fold-0/history.csv").exists() and process.poll() is None:

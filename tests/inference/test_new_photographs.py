@@ -14,7 +14,7 @@ from plantbench import InputError
 from plantbench.tables.dataset import BOX
 from tests.tools import SMALL_DETECTOR, command, green_discs, picture, write
 
-SHORT = ["experiment=detection", *SMALL_DETECTOR, "data.batch_size=8", "data.classes=all", "optim.backbone_lr_share=1"]
+SHORT = ["experiment=detection", *SMALL_DETECTOR, "data.classes=all", "optim.backbone_lr_share=1"]
 
 
 @pytest.fixture(scope="module")
