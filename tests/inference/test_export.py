@@ -72,7 +72,13 @@ def test_the_manuals_script_gives_predicts_boxes_without_torch():
     discs = green_discs(Path("discs"))
     quick = ["optim.backbone_lr_share=1", "optim.lr=5e-3", "trainer.max_steps=100", "trainer.precision=32", "cv=all"]
     run = plantbench.run(
-        "experiment=detection", "data.root=discs", *SMALL_DETECTOR, "data.size=32", "data.plant_px=8", *quick
+        "experiment=detection",
+        "data.root=discs",
+        *SMALL_DETECTOR,
+        "data.batch_size=32",
+        "data.size=32",
+        "data.plant_px=8",
+        *quick,
     )
     plantbench.export(run, "model.onnx")
     recipe = json.loads(onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map["preprocessing"])
